@@ -1,0 +1,92 @@
+"""The command line. Each command imports what it needs, so that `--help` answers at once."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from mammojax.errors import InputError, TrainingError
+
+_DATA_HELP = "a table (CSV, TSV, xlsx), or the built-in wdbc"
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    is_command = bool(words) and words[0] in _COMMANDS
+    command = _COMMANDS[words.pop(0)] if is_command else _run
+    log, handler = logging.getLogger("mammojax"), logging.StreamHandler()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        command(words)
+    except (InputError, TrainingError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Stopped. The same command goes on from the finished work.", file=sys.stderr)
+        return 130
+    finally:
+        log.removeHandler(handler)
+    return 0
+
+
+def _parser(command: str, description: str, epilog: str | None = None) -> argparse.ArgumentParser:
+    return argparse.ArgumentParser(
+        f"mammojax {command}".strip(), description=description, epilog=epilog, allow_abbrev=False
+    )
+
+
+def _parse_with_overrides(
+    parser: argparse.ArgumentParser, words: list[str]
+) -> tuple[argparse.Namespace, dict[str, str]]:
+    """The parser's own arguments, and the text given for each `--config.KEY`."""
+    flags = {word.partition("=")[0] for word in words if word.startswith("--config.")}
+    for flag in flags:
+        parser.add_argument(flag, dest=flag, nargs="?", const="True", help=argparse.SUPPRESS)
+    args = parser.parse_args(words)
+    return args, {flag.removeprefix("--config."): getattr(args, flag) for flag in flags}
+
+
+def _run(words: list[str]) -> None:
+    parser = _parser(
+        "",
+        "Train a config's models and score them on held-out groups. For research only.",
+        "Set any config key with --config.KEY=VALUE. Other commands, each with its own --help: "
+        f"{', '.join(_COMMANDS)}.",
+    )
+    parser.add_argument("--config", required=True, help="a config file, or a name such as kan")
+    parser.add_argument("--data", help=_DATA_HELP)
+    parser.add_argument("--workdir", help="folder for the outputs (default: under runs/)")
+    parser.add_argument("--only", metavar="NAME,NAME", help="train just these models")
+    args, overrides = _parse_with_overrides(parser, words)
+
+    from mammojax.config import load_config, override
+
+    config = load_config(args.config)
+    for key, text in overrides.items():
+        override(config, key, text)
+
+    from mammojax.experiment import run
+    from mammojax.report.terminal import print_run
+
+    only = [name.strip() for name in args.only.split(",")] if args.only else None
+    results = run(config, args.data, args.workdir, only)
+    print_run(results.metrics, results.workdir)
+
+
+def _predict(words: list[str]) -> None:
+    parser = _parser("predict", "Apply a saved model to new samples.")
+    parser.add_argument("--model", required=True, help="a run's models/NAME folder")
+    parser.add_argument("--data", required=True, help=_DATA_HELP)
+    parser.add_argument("--out", required=True, type=Path, help="the CSV file to write")
+    args = parser.parse_args(words)
+
+    from mammojax.inference import predict_to_file
+
+    count = predict_to_file(args.model, args.data, args.out.expanduser())
+    print(f"Wrote {count} prediction(s) to {args.out}")
+
+
+_COMMANDS = {"predict": _predict}

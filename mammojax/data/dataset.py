@@ -1,0 +1,113 @@
+"""Labelled samples, and the groups that no split may cut."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from mammojax.data.features import Features
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """The `data` keys of a config. None leaves the choice to the reader."""
+
+    label: str | None = None
+    group: str | None = None
+    positive: str | None = None
+    task: str = "classes"
+    crops: bool = False
+    ignore: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Every array has one entry per sample.
+
+    Attributes:
+        inputs: what models see.
+        groups: running numbers. No split puts a group on both sides.
+        patients: running numbers, or None when the data does not say.
+        originals: row of the sample that this one is an augmented copy of, or its own row.
+        official_split: "train", "test" or "".
+        positive: the class that sensitivity and AUC are about.
+        notes: what the user should know of how the data was read.
+    """
+
+    name: str
+    inputs: Features
+    ids: np.ndarray
+    labels: np.ndarray
+    groups: np.ndarray
+    grouped_by: str
+    patients: np.ndarray | None
+    originals: np.ndarray
+    official_split: np.ndarray
+    positive: str | None = None
+    subgroups: dict[str, np.ndarray] = field(default_factory=dict)
+    synthetic: bool = False
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def classes(self) -> list[str]:
+        return sorted(set(self.labels.tolist()))
+
+    @property
+    def group_count(self) -> int:
+        return len(np.unique(self.groups))
+
+    @property
+    def is_original(self) -> np.ndarray:
+        return self.originals == np.arange(len(self))
+
+    def summary(self) -> dict[str, Any]:
+        """The `data` block of metrics.json and audit.json."""
+        names, counts = np.unique(self.labels, return_counts=True)
+        return {
+            "name": self.name,
+            "samples": len(self),
+            "groups": self.group_count,
+            "grouped_by": self.grouped_by,
+            "classes": dict(zip(names.tolist(), counts.tolist(), strict=True)),
+            "positive": self.positive,
+            "synthetic": self.synthetic,
+            "patients": None if self.patients is None else len(np.unique(self.patients)),
+            "training_only": int((~self.is_original).sum()),
+            "notes": list(self.notes),
+        }
+
+    def fingerprint(self) -> str:
+        """A digest of all that a run's results depend on, wherever the files lie."""
+        columns = [self.ids, self.labels, self.groups, self.originals, self.official_split]
+        content = [self.inputs.digest(), self.positive, *(column.tolist() for column in columns)]
+        return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
+def running_numbers(keys: object) -> np.ndarray:
+    """Number distinct keys from 0 in order of appearance, which hides what they were."""
+    return pd.factorize(pd.Series(keys))[0]
+
+
+def merge_groupings(*groupings: np.ndarray) -> np.ndarray:
+    """The finest grouping that keeps together whatever any of `groupings` does."""
+    count = len(groupings[0])
+    firsts = []
+    for grouping in groupings:
+        _, first, member_of = np.unique(grouping, return_index=True, return_inverse=True)
+        firsts.append(first[member_of])
+    rows = np.tile(np.arange(count), len(groupings))
+    return linked_groups(count, np.column_stack([rows, np.concatenate(firsts)]))
+
+
+def linked_groups(count: int, pairs: np.ndarray) -> np.ndarray:
+    """Groups of `count` samples, given (n, 2) pairs of rows that belong together."""
+    links = coo_array((np.ones(len(pairs)), (pairs[:, 0], pairs[:, 1])), shape=(count, count))
+    return running_numbers(connected_components(links, directed=False)[1])

@@ -1,0 +1,199 @@
+"""A CSV, TSV or xlsx file as named columns of text, however it was saved."""
+
+import csv
+import io
+import itertools
+import re
+import zipfile
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import charset_normalizer
+import pandas as pd
+
+from mammojax.data.spelling import column_key
+from mammojax.errors import InputError, listing
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".data", ".xlsx")
+MAX_TABLE_BYTES = 256 * 2**20
+MISSING = frozenset({"", "?", "-", "--", ".", "na", "n/a", "#n/a", "nan", "null", "<na>"})
+
+_SEPARATORS = "\t;|,"
+# The layout is judged from this many rows.
+_SAMPLE_ROWS = 200
+_NUMBER_LIKE = re.compile(r"[+\-\u2212]?[.,]?\d[\d.,'\u2019\s]*([eE][+-]?\d+)?\s*%?")
+
+Row = tuple[int, list[str]]
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Stripped text cells, indexed by their line in the file.
+
+    Without a header, the columns are named `column_1` and so on; so is any unnamed column.
+    """
+
+    name: str
+    cells: pd.DataFrame
+    has_header: bool
+    notes: tuple[str, ...] = ()
+
+    def find(self, wanted: str, key: str) -> str:
+        """The column that config key `key` names, whatever its case and spacing."""
+        for name in self.cells:
+            if column_key(name) == column_key(wanted):
+                return name
+        raise InputError(
+            f"{self.name}: {key} is {wanted!r}, but the columns are {listing(self.cells, 40)}."
+        )
+
+    def complete(self, name: str) -> pd.Series:
+        """A column that must have a value in every row."""
+        column = self.cells[name]
+        lines = column.index[is_missing(column)]
+        if len(lines):
+            raise InputError(
+                f"{self.name}: column {name!r} has no value on line {listing(lines)}. Fill it in, "
+                "or remove the row."
+            )
+        return column
+
+
+def is_missing(column: pd.Series) -> pd.Series:
+    return column.str.lower().isin(MISSING)
+
+
+def read_sheet(path: Path) -> Sheet:
+    """Read a table, passing over titles, empty rows and columns, and notes under it."""
+    _check_size(path, path.stat().st_size)
+    rows, notes = _excel_rows(path) if path.suffix.lower() == ".xlsx" else (_text_rows(path), [])
+    if not rows:
+        raise InputError(f"{path}: the file is empty.")
+
+    filled = [sum(map(bool, cells)) for _, cells in rows[:_SAMPLE_ROWS]]
+    start, has_header = _find_start(rows, filled)
+    end = len(rows)
+    while end > start + 1 and filled[start] > 2 and _is_remark(rows[end - 1][1]):
+        end -= 1
+    if passed_over := [line for line, _ in rows[:start] + rows[end:]]:
+        notes.append(f"Line {listing(passed_over)}: read as a title or remark, not as data.")
+
+    first = rows[start][1]
+    body = [row for row in rows[start:end] if not (has_header and row[1] == first)]
+    if not body:
+        raise InputError(f"{path}: there are no rows under the header.")
+    _check_widths(path, body, first)
+    cells = pd.DataFrame([cells for _, cells in body], [line for line, _ in body], dtype="str")
+    header = {index: name for index, name in enumerate(first) if has_header and name}
+    cells = cells.fillna("")
+    cells = cells[[index for index in cells if index in header or cells[index].ne("").any()]]
+    cells.columns = [
+        " ".join(header.get(index, "").split()) or f"column_{place}"
+        for place, index in enumerate(cells, start=1)
+    ]
+    if repeated := [key for key, n in Counter(map(column_key, cells)).items() if n > 1]:
+        raise InputError(f"{path}: more than one column is named {listing(repeated)}.")
+    return Sheet(str(path), cells, has_header, tuple(notes))
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_TABLE_BYTES:
+        raise InputError(f"{path}: a table may hold at most {MAX_TABLE_BYTES // 2**20} MB.")
+
+
+def _text_rows(path: Path) -> list[Row]:
+    decoded = charset_normalizer.from_path(
+        path, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"]
+    ).best()
+    text = str(decoded)
+    if decoded is None or "\0" in text:
+        raise InputError(f"{path}: not a text table. Save it as CSV (UTF-8) or xlsx.")
+
+    def reader(separator: str) -> "csv.Reader":
+        return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+
+    def regularity(separator: str) -> int:
+        widths = Counter(len(row) for row in itertools.islice(reader(separator), _SAMPLE_ROWS))
+        return max((count for width, count in widths.items() if width > 1), default=0)
+
+    try:
+        # Commas come last and lose ties: they also occur inside numbers.
+        lines = reader(max(_SEPARATORS, key=regularity))
+        rows = ((lines.line_num, [cell.strip() for cell in row]) for row in lines)
+        return [row for row in rows if any(row[1])]
+    except csv.Error as error:
+        raise InputError(
+            f"{path}: not a readable table ({error}). Is a quote left open?"
+        ) from error
+
+
+def _excel_rows(path: Path) -> tuple[list[Row], list[str]]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            # A sheet's XML takes about four times the room of the same CSV.
+            _check_size(path, sum(entry.file_size for entry in archive.infolist()) // 4)
+        book = pd.read_excel(path, sheet_name=None, header=None, dtype=str, na_filter=False)
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
+        raise InputError(f"{path}: not a readable xlsx file ({error}).") from error
+    title = max(book, key=lambda name: book[name].size)
+    others = [name for name in book if name != title and book[name].size]
+    if alike := [name for name in others if book[name].shape[1] == book[title].shape[1]]:
+        raise InputError(
+            f"{path}: the sheets {listing([title, *alike])} all look like the data. Save the one "
+            "that you want as a file of its own."
+        )
+    lines = enumerate(book[title].to_numpy().tolist(), start=1)
+    rows = [(line, [cell.strip() for cell in row]) for line, row in lines]
+    notes = [f"Read sheet {title!r}, and not {listing(others)}."] if others else []
+    return [row for row in rows if any(row[1])], notes
+
+
+def _find_start(rows: list[Row], filled: list[int]) -> tuple[int, bool]:
+    """Index of the table's first row, and whether that is a header."""
+    start = next(index for index, count in enumerate(filled) if count > max(filled) / 2)
+    while True:
+        first, *below = (cells for _, cells in rows[start : start + _SAMPLE_ROWS])
+        if not _is_header(first, below):
+            return start, False
+        # A title of several cells gives way to a fuller header right under it.
+        fuller = start + 2 < len(filled) and filled[start + 1] > filled[start]
+        if not (fuller and _names_a_numeric_column(below[0], below[1:])):
+            return start, True
+        start += 1
+
+
+def _is_header(first: list[str], below: list[list[str]]) -> bool:
+    numbers = [cell for cell in first if _NUMBER_LIKE.fullmatch(cell)]
+    # pandas numbers the columns of a frame that has no names.
+    counted = len(numbers) > 2 and numbers == [str(n) for n in range(len(numbers))]
+    return not numbers or counted or _names_a_numeric_column(first, below)
+
+
+def _names_a_numeric_column(first: list[str], below: list[list[str]]) -> bool:
+    for name, column in zip(first, itertools.zip_longest(*below, fillvalue=""), strict=False):
+        if name.lower() in MISSING or _NUMBER_LIKE.fullmatch(name):
+            continue
+        values = [cell for cell in column if cell.lower() not in MISSING]
+        if sum(bool(_NUMBER_LIKE.fullmatch(cell)) for cell in values) > len(values) / 2:
+            return True
+    return False
+
+
+def _is_remark(cells: list[str]) -> bool:
+    """One cell of words, alone in its row."""
+    texts = [cell for cell in cells if cell]
+    return len(texts) == 1 and " " in texts[0] and not _NUMBER_LIKE.fullmatch(texts[0])
+
+
+def _check_widths(path: Path, body: list[Row], first: list[str]) -> None:
+    """A row of another length has been cut short or shifted, so its cells cannot be trusted."""
+    named = max(index for index, cell in enumerate(first) if cell) + 1
+    for line, cells in body:
+        if len(cells) < named or any(cells[len(first) :]):
+            raise InputError(
+                f"{path}: line {line} has {len(cells)} cells where the first row has {named}. "
+                "Is it cut short, or does a cell hold an unquoted separator?"
+            )

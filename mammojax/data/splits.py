@@ -1,0 +1,126 @@
+"""Every split of the library: the two protocols, and the inner split of a fit."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+import numpy as np
+
+from mammojax.data.dataset import Dataset
+from mammojax.errors import InputError
+
+_groups_required = ContextVar("groups_required", default=False)
+
+
+class Split(NamedTuple):
+    repeat: int
+    fold: int
+    train: np.ndarray
+    test: np.ndarray
+
+
+def assign_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
+    """Give each sample a fold, keeping groups whole and each class evenly spread.
+
+    Rare classes go first and large groups before small ones; each group joins the fold that has
+    the least of its rarest class. So a class with two groups of its own spans two folds.
+    """
+    _, label_of = np.unique(labels, return_inverse=True)
+    _, group_of = np.unique(groups, return_inverse=True)
+    counts = np.zeros((group_of.max() + 1, label_of.max() + 1), np.int64)
+    np.add.at(counts, (group_of, label_of), 1)
+    counts = counts[:, np.argsort((counts > 0).sum(axis=0), kind="stable")]
+    rarest = (counts > 0).argmax(axis=1)
+    sizes = counts.sum(axis=1)
+
+    rng = np.random.default_rng(seed)
+    # Fewest of the class decides, then fewest in all: one number holds both.
+    loads = counts * (len(labels) + 1) + sizes[:, None]
+    fold_loads = np.zeros((folds, counts.shape[1]), np.int64)
+    fold_of_group = np.empty(len(counts), np.int64)
+    for group in np.lexsort((rng.random(len(counts)), -sizes, rarest)):
+        fold = fold_of_group[group] = fold_loads[:, rarest[group]].argmin()
+        fold_loads[fold] += loads[group]
+    return rng.permutation(folds)[fold_of_group[group_of]]
+
+
+@contextmanager
+def groups_required() -> Iterator[None]:
+    """Within this block, an inner split that is given no groups fails rather than leak."""
+    token = _groups_required.set(True)
+    try:
+        yield
+    finally:
+        _groups_required.reset(token)
+
+
+def inner_split(
+    labels: np.ndarray, groups: np.ndarray | None, fraction: float, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows to train on, and about `fraction` of them held out, with no group on both sides.
+
+    Nothing is held out when either side would lack a class.
+    """
+    rows = np.arange(len(labels))
+    if groups is None:
+        if _groups_required.get():
+            raise RuntimeError("An inner split was not given the run's groups; route them to it.")
+        groups = rows
+    held_out = assign_folds(labels, groups, max(2, round(1 / fraction)), seed) == 0
+    if set(labels[held_out]) != set(labels[~held_out]):
+        return rows, rows[:0]
+    return rows[~held_out], rows[held_out]
+
+
+def protocol_splits(
+    dataset: Dataset, protocol: str, folds: int, repeats: int, test_size: float | None, seed: int
+) -> list[Split]:
+    """The splits of a run. A copy of a known original goes where it goes, and is never scored."""
+    originals = np.flatnonzero(dataset.is_original)
+    splits = []
+    for repeat in range(repeats):
+        repeat_seed = int(np.random.default_rng([seed, repeat]).integers(2**31))
+        if protocol == "grouped":
+            sides = _grouped_tests(dataset, originals, folds, repeat_seed)
+        elif test_size is None and (dataset.official_split == "test").any():
+            if repeats > 1:
+                raise InputError(f"{dataset.name} has one official split: set repeats to 1.")
+            sides = [dataset.official_split[originals] == "test"]
+        else:
+            sides = [_stratified_test(dataset.labels[originals], test_size or 0.2, repeat_seed)]
+        for fold, is_test in enumerate(sides):
+            test = originals[is_test]
+            train = np.flatnonzero(~np.isin(dataset.originals, test))
+            _require_all_classes(dataset, train)
+            splits.append(Split(repeat, fold, train, test))
+    return splits
+
+
+def _grouped_tests(dataset: Dataset, rows: np.ndarray, folds: int, seed: int) -> list[np.ndarray]:
+    fold_of = assign_folds(dataset.labels[rows], dataset.groups[rows], folds, seed)
+    if len(np.unique(fold_of)) < folds:
+        raise InputError(
+            f"{dataset.name}: {dataset.group_count} groups (by {dataset.grouped_by}) cannot fill "
+            f"{folds} folds. Lower folds, or check data.group."
+        )
+    return [fold_of == fold for fold in range(folds)]
+
+
+def _stratified_test(labels: np.ndarray, test_size: float, seed: int) -> np.ndarray:
+    """An evenly spaced pick from the samples, shuffled and then sorted by class."""
+    order = np.lexsort((np.random.default_rng(seed).random(len(labels)), labels))
+    count = max(1, round(test_size * len(labels)))
+    picked = order[((np.arange(count) + 0.5) * len(labels) / count).astype(int)]
+    return np.isin(np.arange(len(labels)), picked)
+
+
+def _require_all_classes(dataset: Dataset, train: np.ndarray) -> None:
+    for name in sorted(set(dataset.classes) - set(dataset.labels[train])):
+        members = dataset.labels == name
+        raise InputError(
+            f"{dataset.name}: a training side would have no sample of class {name!r}. Its "
+            f"{members.sum()} sample(s) form {len(np.unique(dataset.groups[members]))} group(s) "
+            f"(by {dataset.grouped_by}), all on one test side. Add samples of it, check its "
+            "spelling, or merge classes with data.task."
+        )

@@ -1,0 +1,18 @@
+"""Errors that the user can act on. The command line prints them without a traceback."""
+
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A file, config or argument cannot be used. The message names it and the cause."""
+
+
+class TrainingError(RuntimeError):
+    """Training cannot go on, as when the loss is no longer a number."""
+
+
+def listing(items: Iterable[object], most: int = 8) -> str:
+    """Join items for a message, and count those past `most`."""
+    words = [str(item) for item in items]
+    rest = f" and {len(words) - most} more" if len(words) > most else ""
+    return ", ".join(words[:most]) + rest

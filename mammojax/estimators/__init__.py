@@ -1,0 +1,5 @@
+"""Every method as a scikit-learn estimator."""
+
+from mammojax.estimators.kan import KANClassifier
+
+__all__ = ["KANClassifier"]

@@ -1,0 +1,46 @@
+"""From a model's entry in a config to a fitted estimator."""
+
+from typing import Any
+
+import numpy as np
+import sklearn
+from sklearn.base import BaseEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
+
+from mammojax.data.splits import groups_required
+from mammojax.errors import InputError, listing
+from mammojax.estimators.kan import KANClassifier
+
+ESTIMATORS: dict[str, type[BaseEstimator]] = {cls.__name__: cls for cls in (KANClassifier,)}
+
+
+def build_estimator(name: str, entry: dict[str, Any], seed: int) -> BaseEstimator:
+    """`entry` holds the `estimator`'s class name, and its parameters."""
+    params = dict(entry)
+    kind = params.pop("estimator", None)
+    if kind not in ESTIMATORS:
+        raise InputError(f"models.{name}.estimator is {kind!r}; choose from {listing(ESTIMATORS)}.")
+    estimator = ESTIMATORS[kind]()
+    defaults = {"random_state": seed, "progress": True}
+    accepted = {key: defaults[key] for key in defaults.keys() & estimator.get_params().keys()}
+    try:
+        estimator.set_params(**accepted | params)._validate_params()
+    except ValueError as error:
+        raise InputError(f"models.{name}: {error}") from error
+    imputer = SimpleImputer(strategy="median", keep_empty_features=True)
+    return Pipeline([("impute", imputer), ("classify", estimator)])
+
+
+def fit_by_group(estimator: BaseEstimator, X: Any, y: np.ndarray, groups: np.ndarray) -> None:
+    """Fit so that `groups` reach every inner split; one that they miss raises an error."""
+    with sklearn.config_context(enable_metadata_routing=True), groups_required():
+        wanted = get_routing_for_object(estimator).consumes("fit", ["groups"])
+        estimator.fit(X, y, **({"groups": groups} if wanted else {}))
+
+
+def parameter_count(estimator: BaseEstimator) -> int | None:
+    """Number of trained weights, for a network."""
+    final = estimator[-1] if isinstance(estimator, Pipeline) else estimator
+    return getattr(final, "n_parameters_", None)

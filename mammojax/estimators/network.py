@@ -1,0 +1,184 @@
+"""What all network classifiers share: the inner split, training and calibration."""
+
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import (
+    _check_sample_weight,
+    check_consistent_length,
+    check_is_fitted,
+    column_or_1d,
+)
+
+from mammojax import training
+from mammojax.data import splits
+
+# With fewer held-out samples than this, early stopping and calibration would follow noise.
+_FEWEST_HELD_OUT = 20
+# An earlier epoch wins only if the held-out samples' total log-likelihood is higher by this much.
+_EVIDENCE = 5.0
+# Standard deviation of the prior on the temperature's logarithm.
+_TEMPERATURE_PRIOR = 0.25
+
+
+def at_least(least: int) -> Interval:
+    return Interval(Integral, least, None, closed="left")
+
+
+class NetworkClassifier(ClassifierMixin, BaseEstimator):
+    """Base of the classifiers that train a Linen network.
+
+    Part of the training data is held out, by group. It picks the epoch to keep, and then the
+    temperature that calibrates the probabilities. With `refit`, the network then trains again on
+    all the data, up to that epoch. Two classes take one logit.
+    """
+
+    # Under metadata routing, groups reach `fit` without being asked for.
+    __metadata_request__fit: ClassVar = {"groups": True}
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "epochs": [at_least(1)],
+        "batch_size": [at_least(1), None],
+        "learning_rate": [Interval(Real, 0, None, closed="neither")],
+        "weight_decay": [Interval(Real, 0, None, closed="left"), None],
+        "schedule": [StrOptions({"cosine", "constant"})],
+        "validation_fraction": [Interval(Real, 0, 0.5, closed="both")],
+        "patience": [at_least(1), None],
+        "refit": ["boolean"],
+        "random_state": ["random_state"],
+        "progress": ["boolean"],
+    }
+    _prediction_batch: ClassVar[int]
+
+    epochs: int
+    batch_size: int | None
+    learning_rate: float
+    weight_decay: float | None
+    schedule: str
+    validation_fraction: float
+    patience: int | None
+    refit: bool
+    random_state: int | np.random.RandomState | None
+    progress: bool
+
+    def _network(self, outputs: int) -> nn.Module:
+        raise NotImplementedError
+
+    def _network_inputs(self, X: Any) -> training.Rows:
+        """Check `X` against the fit, and give it the form that the network takes."""
+        raise NotImplementedError
+
+    def _task(self) -> training.Task:
+        return training.Task(self._network(_logit_count(len(self.classes_))), _cross_entropy)
+
+    def _check_targets(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """Set `classes_`, and return class numbers, weights and group numbers."""
+        self._validate_params()
+        check_consistent_length(X, y, groups)
+        check_classification_targets(y)
+        self.classes_, targets = np.unique(column_or_1d(y, warn=True), return_inverse=True)
+        if len(self.classes_) < 2:
+            raise ValueError(f"Training needs two classes or more, but y has one class: {y[0]!r}.")
+        weights = _check_sample_weight(
+            sample_weight, targets, dtype=np.float64, ensure_non_negative=True
+        )
+        if not weights.any():
+            raise ValueError("Sample weights must contain at least one non-zero number.")
+        if groups is not None:
+            groups = np.unique(column_or_1d(groups), return_inverse=True)[1]
+        return targets.astype(np.int32), weights, groups
+
+    def _fit_network(
+        self, inputs: Any, targets: np.ndarray, weights: np.ndarray, groups: np.ndarray | None
+    ) -> None:
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        fitted, held_out = np.arange(len(targets)), np.arange(0)
+        if self.validation_fraction * len(targets) >= _FEWEST_HELD_OUT:
+            fitted, held_out = splits.inner_split(targets, groups, self.validation_fraction, seed)
+        held_out_inputs = inputs[held_out]
+
+        def calibrate(variables: training.Variables) -> tuple[float, float]:
+            logits = self._logits(variables, held_out_inputs)
+            return _best_temperature(logits, targets[held_out], weights[held_out])
+
+        task, decay = self._task(), self.weight_decay
+        settings = training.Settings(
+            epochs=self.epochs,
+            batch_size=self.batch_size,
+            learning_rate=self.learning_rate,
+            weight_decay=min(1.0, 500 / len(targets)) if decay is None else decay,
+            schedule=self.schedule,
+            patience=self.patience,
+            tolerance=_EVIDENCE / max(1, len(held_out)),
+            seed=seed,
+            progress=self.progress,
+        )
+        # The loss is judged after calibration, which would mend mere overconfidence anyway.
+        validate = (lambda variables: calibrate(variables)[1]) if len(held_out) else None
+        self.variables_, self.epochs_, self.history_ = training.train(
+            task, settings, inputs[fitted], targets[fitted], weights[fitted], validate
+        )
+        self.temperature_ = calibrate(self.variables_)[0] if len(held_out) else 1.0
+        if self.refit and len(held_out):
+            settings = replace(settings, stop_epoch=self.epochs_)
+            self.variables_ = training.train(task, settings, inputs, targets, weights).variables
+        self.n_parameters_ = sum(leaf.size for leaf in jax.tree.leaves(self.variables_["params"]))
+
+    def _logits(self, variables: training.Variables, inputs: training.Rows) -> np.ndarray:
+        """One column for each class."""
+        network = self._task().network
+        logits = training.forward(network, variables, inputs, self._prediction_batch).astype(float)
+        return np.hstack([np.zeros_like(logits), logits]) if logits.shape[1] == 1 else logits
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Calibrated probabilities, (samples, classes), in the order of `classes_`."""
+        check_is_fitted(self, "variables_")
+        logits = self._logits(self.variables_, self._network_inputs(X))
+        return softmax(logits / self.temperature_, axis=1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each sample."""
+        probabilities = self.predict_proba(X)
+        return self.classes_[probabilities.argmax(axis=1)]
+
+
+def _logit_count(classes: int) -> int:
+    return 1 if classes == 2 else classes
+
+
+def _cross_entropy(logits: jax.Array, targets: jax.Array) -> jax.Array:
+    if logits.shape[1] == 1:
+        return jax.nn.softplus(jnp.where(targets == 1, -logits[:, 0], logits[:, 0]))
+    return -jnp.sum(jax.nn.one_hot(targets, logits.shape[1]) * jax.nn.log_softmax(logits), axis=1)
+
+
+def _best_temperature(
+    logits: np.ndarray, targets: np.ndarray, weights: np.ndarray
+) -> tuple[float, float]:
+    """The temperature that best explains held-out samples, and the mean loss under it.
+
+    A prior around 1 keeps a small set without errors from driving it to zero.
+    """
+    if not np.isfinite(logits).all():
+        return 1.0, np.nan
+    shares = weights / weights.sum()
+
+    def loss(log_temperature: float) -> float:
+        log_p = log_softmax(logits * np.exp(-log_temperature), axis=1)
+        prior = (log_temperature / _TEMPERATURE_PRIOR) ** 2 / (2 * len(targets))
+        return float(prior - shares @ log_p[np.arange(len(targets)), targets])
+
+    best = minimize_scalar(loss, bounds=(-3, 6), options={"xatol": 0.01})
+    return float(np.exp(best.x)), float(best.fun)

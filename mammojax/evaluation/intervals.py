@@ -1,0 +1,104 @@
+"""95% intervals from resampling whole groups."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, TypedDict
+
+import numpy as np
+import pandas as pd
+
+from mammojax.evaluation.metrics import weighted_metrics
+
+RESAMPLES = 2000
+# Resamples are weighed in blocks of about this many numbers, which stay in the CPU's cache.
+_BLOCK = 2**19
+
+Draws = dict[str, np.ndarray]
+
+
+class Estimate(TypedDict):
+    """None where undefined."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+
+
+def score_models(
+    predictions: pd.DataFrame,
+    classes: list[str],
+    positive: str,
+    baseline: str | None = None,
+    seed: int = 0,
+) -> dict[str, dict[str, Estimate]]:
+    """Every metric of every model in a table shaped like predictions.csv.
+
+    A metric pools the folds of a repeat and is averaged over repeats. All models see the same
+    resamples, so `accuracy_over_baseline` is a paired difference.
+    """
+    groups, group_of = np.unique(predictions["group"], return_inverse=True)
+    parts = [
+        (model, group_of[rows], _scorable(predictions.iloc[rows], classes, positive))
+        for (model, _), rows in predictions.groupby(["model", "repeat"], sort=False).indices.items()
+    ]
+    blocks: list[list[Draws]] = [[] for _ in parts]
+    for drawn in _group_weights(len(groups), max(len(part[1]) for part in parts), seed):
+        for results, (_, members, scorable) in zip(blocks, parts, strict=True):
+            results.append(weighted_metrics(*scorable, drawn.take(members, axis=1)))
+
+    repeats: dict[str, list[Draws]] = defaultdict(list)
+    for (model, _, _), results in zip(parts, blocks, strict=True):
+        repeats[model].append(
+            {key: np.concatenate([r[key] for r in results]) for key in results[0]}
+        )
+    draws = {
+        model: {key: np.mean([repeat[key] for repeat in runs], axis=0) for key in runs[0]}
+        for model, runs in repeats.items()
+    }
+    if baseline is not None:
+        for model in draws.keys() - {baseline}:
+            margin = draws[model]["accuracy"] - draws[baseline]["accuracy"]
+            draws[model]["accuracy_over_baseline"] = margin
+    return {model: {key: _estimate(v) for key, v in draws[model].items()} for model in draws}
+
+
+def score_splits(
+    predictions: pd.DataFrame, classes: list[str], positive: str
+) -> dict[str, list[dict[str, Any]]]:
+    """Every metric of every model on each test fold, without intervals."""
+    scores = defaultdict(list)
+    for (model, repeat, fold), part in predictions.groupby(["model", "repeat", "fold"], sort=False):
+        metrics = weighted_metrics(*_scorable(part, classes, positive), np.ones((1, len(part))))
+        values = {key: _defined(value[0]) for key, value in metrics.items()}
+        scores[model].append({"repeat": int(repeat), "fold": int(fold), **values})
+    return dict(scores)
+
+
+def _scorable(
+    part: pd.DataFrame, classes: list[str], positive: str
+) -> tuple[np.ndarray, np.ndarray, int]:
+    probabilities = part[[f"p_{name}" for name in classes]].to_numpy(float)
+    return pd.Index(classes).get_indexer(part["label"]), probabilities, classes.index(positive)
+
+
+def _group_weights(groups: int, samples: int, seed: int) -> Iterator[np.ndarray]:
+    """Blocks of (resamples, groups) counts. The very first row is the data as it is."""
+    rng = np.random.default_rng(seed)
+    yield np.ones((1, groups))
+    step = max(1, _BLOCK // samples)
+    for done in range(0, RESAMPLES, step):
+        rows = min(step, RESAMPLES - done)
+        picks = rng.integers(groups, size=(rows, groups)) + groups * np.arange(rows)[:, None]
+        yield np.bincount(picks.ravel(), minlength=rows * groups).reshape(rows, -1).astype(float)
+
+
+def _estimate(draws: np.ndarray) -> Estimate:
+    resampled = draws[1:][np.isfinite(draws[1:])]
+    if not (np.isfinite(draws[0]) and len(resampled)):
+        return {"value": _defined(draws[0]), "low": None, "high": None}
+    low, high = np.percentile(resampled, [2.5, 97.5])
+    return {"value": float(draws[0]), "low": float(low), "high": float(high)}
+
+
+def _defined(value: float) -> float | None:
+    return float(value) if np.isfinite(value) else None

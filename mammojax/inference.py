@@ -1,0 +1,44 @@
+"""Using a saved model on new samples."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from mammojax.data.columns import sample_ids
+from mammojax.data.features import match_features
+from mammojax.data.loading import load_sheet
+from mammojax.errors import InputError
+from mammojax.estimators.saving import load_model
+from mammojax.files import write_csv
+from mammojax.results import prediction_columns
+from mammojax.training import cache_compilations
+
+
+def predict(model: str | Path, data: str | Path) -> pd.DataFrame:
+    """`id`, `predicted` and `p_<class>` for each sample. Labels are not needed.
+
+    Args:
+        model: a run's `models/NAME` folder.
+        data: a table with the model's columns, in any order.
+    """
+    saved = load_model(model)
+    sheet = load_sheet(data)
+    inputs = match_features(sheet, saved.inputs["columns"]).values
+    cache_compilations()
+    probabilities = saved.estimator.predict_proba(inputs)
+    columns = prediction_columns(probabilities, saved.estimator.classes_.tolist())
+    table = pd.DataFrame({"id": sample_ids(sheet), **columns})
+    return table.assign(trained_on="synthetic data") if saved.synthetic else table
+
+
+def predict_to_file(model: str | Path, data: str | Path, out: Path) -> int:
+    """Write `predict`'s table, over nothing but an earlier one. Returns the number of rows."""
+    if out.exists() and out.stat().st_size:
+        with out.open("rb") as existing:
+            if not existing.readline().startswith(b"id,predicted,"):
+                raise InputError(
+                    f"{out}: exists, and is no output of predict. Choose another --out."
+                )
+    table = predict(model, data)
+    write_csv(out, table)
+    return len(table)

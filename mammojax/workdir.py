@@ -1,0 +1,92 @@
+"""A run's folder: who owns it, and the finished work in it."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+import numpy as np
+
+from mammojax.data.splits import Split
+from mammojax.errors import InputError, listing
+from mammojax.files import atomic, write_json
+
+FORMAT_VERSION = 1
+
+_OUTPUTS = ("config.json", "metrics.json", "predictions.csv", "report.html", "models", "folds")
+
+
+class FoldResult(NamedTuple):
+    rows: np.ndarray
+    probabilities: np.ndarray
+    train_seconds: float
+    predict_seconds: float
+
+
+@dataclass(frozen=True)
+class Workdir:
+    path: Path
+
+    def model(self, name: str) -> Path:
+        return self.path / "models" / name
+
+    def fold(self, name: str, split: Split) -> Path:
+        return self.path / "folds" / name / f"{split.repeat}-{split.fold}.npz"
+
+    def save_fold(self, name: str, split: Split, result: FoldResult) -> None:
+        with atomic(self.fold(name, split)) as scratch:
+            np.savez(scratch, **result._asdict())
+
+    def load_fold(self, name: str, split: Split) -> FoldResult:
+        with np.load(self.fold(name, split)) as saved:
+            return FoldResult(**saved)
+
+
+def run_id(settings: dict[str, Any], fingerprint: str) -> str:
+    """What identifies a run: its config and its data."""
+    content = json.dumps([settings, fingerprint], sort_keys=True)
+    return hashlib.sha256(content.encode()).hexdigest()[:16]
+
+
+@contextmanager
+def claim(path: Path, record: dict[str, Any]) -> Iterator[Workdir]:
+    """Hold `path` for the run that `record` describes, and keep `record` as its config.json."""
+    if path.exists() and not path.is_dir():
+        raise InputError(f"{path}: the workdir is a file.")
+    _require_free(path, record)
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(path / ".lock").acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise InputError(f"{path}: another run is working in this folder.") from error
+    with lock:
+        _require_free(path, record)
+        if not (path / "config.json").exists():
+            write_json(path / "config.json", {"format": FORMAT_VERSION, **record})
+        yield Workdir(path)
+
+
+def _require_free(path: Path, record: dict[str, Any]) -> None:
+    present = [name for name in _OUTPUTS if (path / name).exists()]
+    if not present:
+        return
+    try:
+        owner = json.loads((path / "config.json").read_bytes())
+        same_run, version = owner["run"] == record["run"], owner["format"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path}: already holds {listing(present)}, which this run would overwrite. Choose "
+            "another --workdir."
+        ) from error
+    if version > FORMAT_VERSION:
+        raise InputError(f"{path}: written by a newer version of mammojax. Upgrade to open it.")
+    if not same_run:
+        what = "config" if owner.get("fingerprint") == record["fingerprint"] else "data"
+        raise InputError(
+            f"{path}: holds a different run (the {what} differs). Choose another --workdir, or "
+            "leave it out."
+        )

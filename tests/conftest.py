@@ -1,0 +1,62 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from mammojax.cli import main
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "MAMMOJAX_TEST_DATA" not in os.environ:
+        pytest.skip("set MAMMOJAX_TEST_DATA to the folder of real data sets")
+    return Path(os.environ["MAMMOJAX_TEST_DATA"])
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line; gives its exit status and all that it printed."""
+
+    def call(*words):
+        status = main([str(word) for word in words])
+        printed = capsys.readouterr()
+        return status, printed.out + printed.err
+
+    return call
+
+
+@pytest.fixture
+def patients():
+    """A synthetic table: 90 patients with one to four rows each."""
+    rng = np.random.default_rng(0)
+    patient = np.repeat(np.arange(90), rng.integers(1, 5, 90))
+    sick = (np.arange(90) % 3 == 0)[patient]
+    values = rng.normal(size=(len(patient), 3)) + 2 * sick[:, None]
+    return pd.DataFrame(
+        {
+            "patient_id": [f"P{number:03d}" for number in patient],
+            "size": (values[:, 0] * 400 + 1500).round(2),
+            "texture": values[:, 1].round(4),
+            "shape": values[:, 2].round(4),
+            "diagnosis": np.where(sick, "malignant", "benign"),
+        }
+    )
+
+
+@pytest.fixture
+def save(tmp_path):
+    """Write a frame or a text as a file, and give its path."""
+
+    def write(content, name="table.csv", **options):
+        path = tmp_path / name
+        if isinstance(content, str):
+            path.write_text(content, **options)
+        elif name.endswith(".xlsx"):
+            content.to_excel(path, **{"index": False} | options)
+        else:
+            content.to_csv(path, **{"index": False} | options)
+        return path
+
+    return write
