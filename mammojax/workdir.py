@@ -65,7 +65,7 @@ def claim(path: Path, record: dict[str, Any]) -> Iterator[Workdir]:
         raise InputError(f"{path}: another run is working in this folder.") from error
     with lock:
         _require_free(path, record)
-        if not (path / "config.json").exists():
+        if not (path / "folds").exists():
             write_json(path / "config.json", {"format": FORMAT_VERSION, **record})
         yield Workdir(path)
 
@@ -84,7 +84,8 @@ def _require_free(path: Path, record: dict[str, Any]) -> None:
         ) from error
     if version > FORMAT_VERSION:
         raise InputError(f"{path}: written by a newer version of mammojax. Upgrade to open it.")
-    if not same_run:
+    # A run that failed before it finished anything has nothing to lose.
+    if not same_run and present != ["config.json"]:
         what = "config" if owner.get("fingerprint") == record["fingerprint"] else "data"
         raise InputError(
             f"{path}: holds a different run (the {what} differs). Choose another --workdir, or "

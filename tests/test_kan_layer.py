@@ -20,17 +20,14 @@ LOW, HIGH = -1.5, 2.5
 def reference(x, coef, scale_spline, scale_base, order, derivative=0):
     """Each edge's curve or its derivative from SciPy: (batch, in, out)."""
     grid = coef.shape[1] - order
-    knots = LOW + (HIGH - LOW) / grid * np.arange(-order, grid + order + 1)
-    basis = np.stack(
-        [
-            BSpline.basis_element(knots[j : j + order + 2], extrapolate=False)(x, derivative)
-            for j in range(grid + order)
-        ],
-        axis=-1,
-    )
+    # More knots than the layer's, so that SciPy's domain holds every x; their splines are dropped.
+    spare = 500
+    knots = LOW + (HIGH - LOW) / grid * np.arange(-order - spare, grid + order + spare + 1)
+    selected = np.eye(grid + order + 2 * spare)[:, spare:-spare]
+    basis = BSpline(knots, selected, order)(x, derivative)
     s = expit(x)
     silu = [x * s, s + x * s * (1 - s), s * (1 - s) * (2 + x * (1 - 2 * s))][derivative]
-    spline = np.einsum("bij,ijo->bio", np.nan_to_num(basis), coef)
+    spline = np.einsum("bij,ijo->bio", basis, coef)
     return scale_spline * spline + scale_base * silu[..., None]
 
 

@@ -216,3 +216,4 @@ def test_bad_arguments_get_a_short_message(argument, message, cli, tmp_path):
     status, printed = cli(*QUICK, f"--workdir={tmp_path}", argument)
     assert status == 1
     assert message in printed
+    assert cli(*QUICK, f"--workdir={tmp_path}")[0] == 0

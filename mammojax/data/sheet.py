@@ -8,6 +8,7 @@ import zipfile
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import charset_normalizer
 import pandas as pd
@@ -110,7 +111,7 @@ def _text_rows(path: Path) -> list[Row]:
     if decoded is None or "\0" in text:
         raise InputError(f"{path}: not a text table. Save it as CSV (UTF-8) or xlsx.")
 
-    def reader(separator: str) -> "csv.Reader":
+    def reader(separator: str) -> Any:
         return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
 
     def regularity(separator: str) -> int:

@@ -45,8 +45,8 @@ def name_wisconsin(sheet: Sheet) -> Sheet:
             cells = cells.set_axis(["id", *_ORIGINAL, "class"], axis=1)
 
     by_key = {column_key(name): name for name in cells}
-    if by_key.keys() >= _DIAGNOSTIC.keys():
-        cells = cells.rename(columns={by_key[key]: ours for key, ours in _DIAGNOSTIC.items()})
+    if len(theirs := by_key.keys() & _DIAGNOSTIC.keys()) > len(_DIAGNOSTIC) / 2:
+        cells = cells.rename(columns={by_key[key]: _DIAGNOSTIC[key] for key in theirs})
     if by_key.keys() >= {"clump thickness", "class"}:
         cells = cells.replace({by_key["class"]: _ORIGINAL_CLASSES})
     return replace(sheet, cells=cells)

@@ -1,6 +1,5 @@
 """A Kolmogorov-Arnold network for tables."""
 
-from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -103,7 +102,7 @@ class KANClassifier(NetworkClassifier):
 
     def _network(self, outputs: int) -> KAN:
         hidden = np.atleast_1d(self.hidden).tolist()
-        if not all(isinstance(width, Integral) and width > 0 for width in hidden):
+        if not all(isinstance(width, int) and width > 0 for width in hidden):
             raise InputError(f"hidden must hold positive whole numbers, got {self.hidden!r}.")
         return KAN((*hidden, outputs), self.grid_size, self.spline_order)
 

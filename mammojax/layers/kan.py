@@ -145,7 +145,7 @@ def _symmetric_uniform(bound: float) -> nn.initializers.Initializer:
     def init(key: jax.Array, shape: tuple[int, ...], dtype: DTypeLike) -> jax.Array:
         return jax.random.uniform(key, shape, dtype, -bound, bound)
 
-    return init  # type: ignore[return-value]
+    return init
 
 
 class KANLayer(nn.Module):

@@ -1,13 +1,14 @@
 """Figures as SVG, drawn from the table of predictions."""
 
 import io
+from typing import Any
 
 import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 from sklearn.metrics import roc_curve
 
-_STYLE = {
+_STYLE: dict[Any, Any] = {
     "font.family": "sans-serif",
     "font.size": 10,
     "axes.spines.top": False,

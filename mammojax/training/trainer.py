@@ -127,7 +127,7 @@ def train(
         batches = iter([jax.device_put(first)] * last_step)
     else:
         batches = read_ahead(inputs, load, last_step)
-    floats = np.float32([settings.learning_rate, settings.weight_decay, total_steps])
+    floats = np.array([settings.learning_rate, settings.weight_decay, total_steps], np.float32)
     rates = _Rates(*jax.device_put([*floats, np.uint32(settings.seed)]))
     state = _initial_state(task, rates.seed, first.inputs[:1])
 
@@ -211,7 +211,7 @@ def _step(
     augment_key, dropout_key = jax.random.split(key)
     inputs = task.augment(augment_key, jnp.asarray(batch.inputs)) if task.augment else batch.inputs
 
-    def mean_loss(params: Variables) -> tuple[jax.Array, Variables]:
+    def mean_loss(params: Variables) -> tuple[jax.Array, Any]:
         outputs, statistics = task.network.apply(
             {**state.variables, "params": params},
             inputs,
