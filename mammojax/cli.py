@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mammojax.errors import InputError, TrainingError
 
-_DATA_HELP = "a table (CSV, TSV, xlsx), or the built-in wdbc"
+_DATA_HELP = "a table, a manifest, a folder of images, tfds:NAME, wdbc, phantom or breastmnist"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -89,4 +89,27 @@ def _predict(words: list[str]) -> None:
     print(f"Wrote {count} prediction(s) to {args.out}")
 
 
-_COMMANDS = {"predict": _predict}
+def _audit(words: list[str]) -> None:
+    parser = _parser(
+        "audit",
+        "Count a data set's samples, and look for duplicates, overlap and unreadable images.",
+        "The data keys of a config apply, as in --config.data.label=NAME.",
+    )
+    parser.add_argument("--data", required=True, help=_DATA_HELP)
+    parser.add_argument("--workdir", required=True, type=Path, help="folder for the outputs")
+    args, overrides = _parse_with_overrides(parser, words)
+
+    from mammojax.audit import audit
+    from mammojax.config import base_config, override
+    from mammojax.data import DataOptions
+    from mammojax.report.summary import describe_audit
+
+    config = base_config()
+    for key, text in overrides.items():
+        override(config, key, text)
+    findings = audit(args.data, args.workdir, DataOptions(**config.data.to_dict()))
+    print(*describe_audit(findings), *findings["unreadable"], sep="\n")
+    print(f"Report: {args.workdir / 'report.html'}")
+
+
+_COMMANDS = {"audit": _audit, "predict": _predict}

@@ -16,7 +16,7 @@ _PACKAGE = Path(__file__).parent
 # A wheel carries the configs inside the package; a checkout has them beside it.
 CONFIG_FOLDER = next(p for p in (_PACKAGE / "configs", _PACKAGE.parent / "configs") if p.is_dir())
 
-_CHOICES = {"protocol": ("grouped", "paper"), "data.task": ("classes", "abnormal", "malignant")}
+_PROTOCOLS = ("grouped", "paper")
 _RANGES = {"seed": (0, 2**32 - 1), "folds": (2, 1000), "repeats": (1, 1000)}
 
 
@@ -94,9 +94,8 @@ def resolve(config: ConfigDict) -> dict[str, Any]:
     flat = _flat({key: value for key, value in settings.items() if key != "models"})
     if odd := flat.keys() ^ known.keys():
         raise InputError(f"The config has unknown or missing keys: {listing(sorted(odd))}.")
-    for key, choices in _CHOICES.items():
-        if flat[key] not in choices:
-            raise InputError(f"{key} is {flat[key]!r}; choose from {listing(choices)}.")
+    if flat["protocol"] not in _PROTOCOLS:
+        raise InputError(f"protocol is {flat['protocol']!r}; choose from {listing(_PROTOCOLS)}.")
     for key, (least, most) in _RANGES.items():
         if flat[key] is None or not least <= flat[key] <= most:
             raise InputError(f"{key} is {flat[key]}; it must lie between {least} and {most}.")

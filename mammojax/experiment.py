@@ -19,6 +19,7 @@ from mammojax.data.classes import require_positive
 from mammojax.data.splits import Split, protocol_splits
 from mammojax.errors import InputError, listing
 from mammojax.estimators.building import build_estimator, fit_by_group
+from mammojax.estimators.inputs import training_inputs
 from mammojax.estimators.saving import Model, save_model
 from mammojax.results import Results, collect_results
 from mammojax.training import cache_compilations
@@ -40,7 +41,7 @@ def run(
 
     Args:
         config: a config, its file, or the name of a packaged one.
-        data: a path or a built-in name. The default is `wdbc`.
+        data: a path or a built-in name. The default is `wdbc`, or for images `phantom`.
         workdir: where the outputs go. The default, under `runs/`, derives from config and data.
         only: names of the models to train now. The results cover all that are finished.
     """
@@ -54,7 +55,12 @@ def run(
             f"No model is named {listing(unknown)}; there are {listing(estimators, 40)}."
         )
 
-    dataset = load_dataset("wdbc" if data is None else data, DataOptions(**settings["data"]))
+    sizes = {name: entry.get("image_size") for name, entry in settings["models"].items()}
+    image_sizes = sorted(set(filter(None, sizes.values())))
+    if data is None:
+        data = "phantom" if image_sizes else "wdbc"
+    dataset = load_dataset(data, DataOptions(**settings["data"]), image_sizes)
+    prepared = {name: training_inputs(name, sizes[name], dataset) for name in only or estimators}
     positive = require_positive(dataset)
     plan = {key: settings[key] for key in ("protocol", "folds", "repeats", "test_size", "seed")}
     splits = protocol_splits(dataset, **plan)
@@ -64,8 +70,7 @@ def run(
 
     cache_compilations()
     with claim(path, record) as folder:
-        for name in only or estimators:
-            inputs, description = dataset.inputs.values, {"columns": dataset.inputs.schema}
+        for name, (inputs, description) in prepared.items():
             last = _score_folds(name, estimators[name], inputs, dataset, splits, folder)
             if folder.model(name).exists():
                 continue

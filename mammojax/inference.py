@@ -4,10 +4,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from mammojax.data.columns import sample_ids
-from mammojax.data.features import match_features
-from mammojax.data.loading import load_sheet
 from mammojax.errors import InputError
+from mammojax.estimators.inputs import new_inputs
 from mammojax.estimators.saving import load_model
 from mammojax.files import write_csv
 from mammojax.results import prediction_columns
@@ -19,15 +17,14 @@ def predict(model: str | Path, data: str | Path) -> pd.DataFrame:
 
     Args:
         model: a run's `models/NAME` folder.
-        data: a table with the model's columns, in any order.
+        data: a table with the model's columns in any order; or an image, a folder or a manifest.
     """
     saved = load_model(model)
-    sheet = load_sheet(data)
-    inputs = match_features(sheet, saved.inputs["columns"]).values
+    ids, inputs = new_inputs(saved.inputs, data)
     cache_compilations()
     probabilities = saved.estimator.predict_proba(inputs)
     columns = prediction_columns(probabilities, saved.estimator.classes_.tolist())
-    table = pd.DataFrame({"id": sample_ids(sheet), **columns})
+    table = pd.DataFrame({"id": ids, **columns})
     return table.assign(trained_on="synthetic data") if saved.synthetic else table
 
 

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ from mammojax.files import atomic, write_json
 
 FORMAT_VERSION = 1
 
+_AUDIT_OUTPUTS = ("audit.json", "samples.csv", "report.html")
 _OUTPUTS = ("config.json", "metrics.json", "predictions.csv", "report.html", "models", "folds")
 
 
@@ -78,10 +79,7 @@ def _require_free(path: Path, record: dict[str, Any]) -> None:
         owner = json.loads((path / "config.json").read_bytes())
         same_run, version = owner["run"] == record["run"], owner["format"]
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(
-            f"{path}: already holds {listing(present)}, which this run would overwrite. Choose "
-            "another --workdir."
-        ) from error
+        raise _occupied(path, present) from error
     if version > FORMAT_VERSION:
         raise InputError(f"{path}: written by a newer version of mammojax. Upgrade to open it.")
     # A run that failed before it finished anything has nothing to lose.
@@ -91,3 +89,20 @@ def _require_free(path: Path, record: dict[str, Any]) -> None:
             f"{path}: holds a different run (the {what} differs). Choose another --workdir, or "
             "leave it out."
         )
+
+
+def require_free_for_audit(path: Path, source: str) -> None:
+    """An audit replaces nothing but an earlier audit of the same `source`."""
+    present = [name for name in _AUDIT_OUTPUTS if (path / name).exists()]
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        if json.loads((path / "audit.json").read_bytes())["source"] == source:
+            return
+    if present:
+        raise _occupied(path, present)
+
+
+def _occupied(path: Path, names: list[str]) -> InputError:
+    return InputError(
+        f"{path}: already holds {listing(names)}, which would be overwritten. Choose another "
+        "--workdir."
+    )

@@ -15,7 +15,7 @@ _MALIGNANT = ("malignant", "cancer", "cancerous", "carcinoma")
 _NORMAL = ("normal", "healthy", "negative", "control")
 # The first of these that a data set has is its positive class.
 POSITIVE_NAMES = (*_MALIGNANT, "abnormal", "positive", "tumor", "tumour")
-_KNOWN = {*POSITIVE_NAMES, *_NORMAL, "benign", "non-cancer"}
+KNOWN_NAMES = {*POSITIVE_NAMES, *_NORMAL, "benign", "non-cancer"}
 
 
 def class_names(labels: Iterable[str]) -> np.ndarray:
@@ -24,7 +24,7 @@ def class_names(labels: Iterable[str]) -> np.ndarray:
     names: dict[str, str] = {}
     keys = {label: value_key(label) for label, _ in Counter(labels).most_common()}
     for label, key in keys.items():
-        names.setdefault(key, key if key in _KNOWN or WHOLE_NUMBER.fullmatch(label) else label)
+        names.setdefault(key, key if key in KNOWN_NAMES or WHOLE_NUMBER.fullmatch(label) else label)
     spelled_out = {_INITIALS.get(key, key) for key in names}
     if {"malignant", "benign"} <= spelled_out <= set(_INITIALS.values()):
         names = {key: _INITIALS.get(key, key) for key in names}

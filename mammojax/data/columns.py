@@ -24,7 +24,7 @@ _PATIENT = re.compile(
     f"(patient|subject|participant|person|woman|pat|pt){_ID_WORD}?|idpatient|pid|mrn"
 )
 _SAMPLE = re.compile(
-    f"(sample|case|record|row|image|specimen){_ID_WORD}?|{_ID_WORD}|index|idx|unnamed:\\d+"
+    f"(sample|case|record|row|image|specimen|file){_ID_WORD}?|{_ID_WORD}|index|idx|(file|image)?path|unnamed:\\d+"
 )
 # Any other name with the word "id" at one end: site_id, StudyUID.
 _OTHER_ID = re.compile(r"(?i:^id[\s_.-].*|.*[\s_.-]u?id)|.*[a-z](U?ID|Id)")

@@ -10,7 +10,10 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from mammojax.data.annotations import Annotation
 from mammojax.data.features import Features
+from mammojax.data.images import Images
+from mammojax.errors import InputError, listing
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,10 @@ class DataOptions:
     crops: bool = False
     ignore: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:
+        if self.task not in (tasks := ("classes", "abnormal", "malignant")):
+            raise InputError(f"data.task is {self.task!r}; choose from {listing(tasks)}.")
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -36,11 +43,14 @@ class Dataset:
         originals: row of the sample that this one is an augmented copy of, or its own row.
         official_split: "train", "test" or "".
         positive: the class that sensitivity and AUC are about.
+        official_only: whether the official split is the only one known to keep patients apart.
+        annotations: each image's lesions, where the data marks any.
+        duplicates: running numbers shared by samples that are copies of each other.
         notes: what the user should know of how the data was read.
     """
 
     name: str
-    inputs: Features
+    inputs: Features | Images
     ids: np.ndarray
     labels: np.ndarray
     groups: np.ndarray
@@ -50,6 +60,9 @@ class Dataset:
     official_split: np.ndarray
     positive: str | None = None
     subgroups: dict[str, np.ndarray] = field(default_factory=dict)
+    official_only: bool = False
+    annotations: tuple[Annotation | None, ...] = ()
+    duplicates: np.ndarray | None = None
     synthetic: bool = False
     notes: tuple[str, ...] = ()
 

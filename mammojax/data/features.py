@@ -97,8 +97,8 @@ def _numbers(sheet: Sheet, names: list[str]) -> dict[str, pd.Series]:
     """
     texts, marks = {}, {}
     for name in names:
-        text = sheet.cells[name].str.replace("\u2212", "-")
-        text = texts[name] = text.str.replace("[ \u00a0\u202f'\u2019]|%$", "", regex=True)
+        text = sheet.cells[name].str.normalize("NFKC").str.replace("\u2212", "-")
+        text = texts[name] = text.str.replace("[ '\u2019]|%$", "", regex=True)
         point, comma = text.str.fullmatch(_WITH_POINT), text.str.fullmatch(_WITH_COMMA)
         marks[name] = {
             mark for mark, only in ((".", point > comma), (",", comma > point)) if only.any()

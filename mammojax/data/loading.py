@@ -1,27 +1,153 @@
 """From what the user passes as `--data` to a data set."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from mammojax.data.classes import with_task
 from mammojax.data.dataset import DataOptions, Dataset
+from mammojax.data.images import require_readable, survey
+from mammojax.data.listing import Listing, image_dataset
+from mammojax.data.readers.breastmnist import download_breastmnist, read_breastmnist
+from mammojax.data.readers.cbis import read_cbis
+from mammojax.data.readers.folders import read_folders
+from mammojax.data.readers.manifest import id_within, listed_images, path_column, read_manifest
+from mammojax.data.readers.mias import read_mias
+from mammojax.data.readers.phantom import phantom
+from mammojax.data.readers.skooch import read_skooch
+from mammojax.data.readers.tfds import read_tfds
 from mammojax.data.sheet import TABLE_SUFFIXES, Sheet, read_sheet
+from mammojax.data.sources import FileSource, Source
 from mammojax.data.tables import table_dataset
+from mammojax.data.tree import Tree, is_image, scan
 from mammojax.data.wisconsin import name_wisconsin, wdbc_sheet
 from mammojax.errors import InputError, listing
 
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".7z", ".rar")
 
-def load_dataset(source: str | Path, options: DataOptions | None = None) -> Dataset:
-    """Read a file or a built-in data set."""
+
+def load_dataset(
+    source: str | Path, options: DataOptions | None = None, image_sizes: Sequence[int] = ()
+) -> Dataset:
+    """Read a file, a folder, `tfds:NAME`, or one of `wdbc`, `phantom` and `breastmnist`.
+
+    Args:
+        image_sizes: sizes that will be asked for, to be cached in the one pass that decodes.
+    """
     options = options or DataOptions()
-    return with_task(table_dataset(load_sheet(source), options), options)
+    found = find_samples(source, options)
+    if isinstance(found, Sheet):
+        return with_task(table_dataset(found, options), options)
+    infos = require_readable(survey([entry.source for entry in found.entries], image_sizes))
+    return with_task(image_dataset(found, infos), options)
 
 
-def load_sheet(source: str | Path) -> Sheet:
+def find_samples(source: str | Path, options: DataOptions) -> Sheet | Listing:
+    """A table of features, or the labelled images of whichever layout `source` has."""
+    found = _open(source)
+    if isinstance(found, Tree):
+        known = read_cbis(found, options.crops) or read_mias(found, options.crops)
+        if known:
+            return known
+        found = _read_tree(found, options)
+    elif isinstance(found, Path):
+        raise InputError(f"{found}: this is one image. Pass the folder that holds the data set.")
+    elif isinstance(found, Sheet) and (column := path_column(found, _folder_of(found), options)):
+        found = read_manifest(found, _folder_of(found), column, options)
+    if options.crops:
+        raise InputError(f"{source}: data.crops works on MIAS and CBIS-DDSM only.")
+    return found
+
+
+def find_unlabelled(source: str | Path, images: bool) -> Sheet | dict[str, Source]:
+    """What a model of `images`, or of tables, is to predict on: images by id, or a table."""
+    found = _open(source)
+    if not images:
+        if isinstance(found, Sheet):
+            return found
+        raise InputError(f"{source}: this model was trained on a table, and cannot take images.")
+    if isinstance(found, Path):
+        return {found.name: FileSource(found)}
+    if isinstance(found, Sheet):
+        folder = _folder_of(found)
+        if column := path_column(found, folder, DataOptions()):
+            return {
+                id_within(folder, p): FileSource(p) for p in listed_images(found, folder, column)
+            }
+        raise InputError(f"{source}: this model takes images, but the table lists no image files.")
+    if isinstance(found, Tree) and found.images:
+        return {found.id_of(path): FileSource(path) for path in found.images}
+    entries = (found if isinstance(found, Listing) else _read_tree(found, DataOptions())).entries
+    return {entry.id: entry.source for entry in entries}
+
+
+def _open(source: str | Path) -> Sheet | Listing | Tree | Path:
+    """What `source` is, before any label is looked for. A `Path` is a single image."""
     if source == "wdbc":
         return wdbc_sheet()
-    path = Path(source).expanduser()
-    if not path.exists():
-        raise InputError(f"{path}: no such file or folder.")
-    if not path.is_file() or path.suffix.lower() not in TABLE_SUFFIXES:
-        raise InputError(f"{path}: not a table. Tables end in {listing(TABLE_SUFFIXES)}.")
-    return name_wisconsin(read_sheet(path))
+    if source == "phantom":
+        return phantom()
+    if str(source).startswith("tfds:"):
+        return read_tfds(str(source).removeprefix("tfds:"))
+    path = download_breastmnist() if source == "breastmnist" else Path(source).expanduser()
+    if not str(source) or not path.exists():
+        raise InputError(f"{str(source) or '--data'}: no such file or folder.")
+    if path.is_dir():
+        return scan(path)
+    suffix = path.suffix.lower()
+    if suffix in TABLE_SUFFIXES:
+        return name_wisconsin(read_sheet(path))
+    if suffix == ".npz":
+        return read_breastmnist(path)
+    if is_image(path):
+        return path
+    if patches := read_skooch(Tree(path.parent, [], [], [path])):
+        return patches
+    advice = (
+        "Unpack it first." if suffix in _ARCHIVES else f"Tables end in {listing(TABLE_SUFFIXES)}."
+    )
+    raise InputError(f"{path}: not a table, an image or a data set's file. {advice}")
+
+
+def _folder_of(sheet: Sheet) -> Path:
+    return Path(sheet.name).parent
+
+
+def _read_tree(tree: Tree, options: DataOptions) -> Listing:
+    if patches := read_skooch(tree):
+        return patches
+    if tree.images:
+        return _manifest_within(tree, options) or read_folders(tree)
+    arrays = [path for path in tree.others if path.suffix.lower() == ".npz"]
+    if len(arrays) == 1:
+        return read_breastmnist(arrays[0])
+    files = [tree.id_of(path) for path in tree.others]
+    advice = f" Pass one of its files, or unpack it: {listing(files)}." if files else ""
+    raise InputError(f"{tree.root}: the folder holds no images.{advice}")
+
+
+def _manifest_within(tree: Tree, options: DataOptions) -> Listing | None:
+    """A table at the top of the folder that lists its images; it may name their patients."""
+    manifests = []
+    for path in tree.others:
+        # The library's own outputs list images too.
+        if path.parent != tree.root or path.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
+            continue
+        sheet = read_sheet(path)
+        is_ours = "predicted" in sheet.cells or (
+            path.name == "samples.csv" and (tree.root / "audit.json").exists()
+        )
+        if not is_ours and (column := path_column(sheet, tree.root, options)):
+            manifests.append((sheet, column))
+    if len(manifests) > 1:
+        names = listing(sheet.name for sheet, _ in manifests)
+        raise InputError(f"{tree.root}: {names} all list images. Pass one as --data, or join them.")
+    if not manifests:
+        return None
+    sheet, column = manifests[0]
+    found = read_manifest(sheet, tree.root, column, options)
+    unlisted = len(
+        {tree.id_of(path) for path in tree.images} - {entry.id for entry in found.entries}
+    )
+    notes = [f"{unlisted} image(s) in the folder are not in {sheet.name}, and are left out."]
+    return replace(found, notes=found.notes + notes * bool(unlisted))

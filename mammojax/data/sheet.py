@@ -43,10 +43,10 @@ class Sheet:
     def find(self, wanted: str, key: str) -> str:
         """The column that config key `key` names, whatever its case and spacing."""
         for name in self.cells:
-            if column_key(name) == column_key(wanted):
+            if column_key(name) == column_key(str(wanted)):
                 return name
         raise InputError(
-            f"{self.name}: {key} is {wanted!r}, but the columns are {listing(self.cells, 40)}."
+            f"{self.name}: {key} is {wanted!r}, but its columns are {listing(self.cells, 40)}."
         )
 
     def complete(self, name: str) -> pd.Series:
@@ -103,13 +103,18 @@ def _check_size(path: Path, size: int) -> None:
         raise InputError(f"{path}: a table may hold at most {MAX_TABLE_BYTES // 2**20} MB.")
 
 
-def _text_rows(path: Path) -> list[Row]:
+def decode_text(path: Path) -> str:
     decoded = charset_normalizer.from_path(
         path, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"]
     ).best()
     text = str(decoded)
     if decoded is None or "\0" in text:
         raise InputError(f"{path}: not a text table. Save it as CSV (UTF-8) or xlsx.")
+    return text
+
+
+def _text_rows(path: Path) -> list[Row]:
+    text = decode_text(path)
 
     def reader(separator: str) -> Any:
         return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
@@ -170,7 +175,9 @@ def _is_header(first: list[str], below: list[list[str]]) -> bool:
     numbers = [cell for cell in first if _NUMBER_LIKE.fullmatch(cell)]
     # pandas numbers the columns of a frame that has no names.
     counted = len(numbers) > 2 and numbers == [str(n) for n in range(len(numbers))]
-    return not numbers or counted or _names_a_numeric_column(first, below)
+    # Names differ from each other; a row of data with one stray word need not.
+    distinct = len(set(numbers)) == len(numbers)
+    return not numbers or counted or (distinct and _names_a_numeric_column(first, below))
 
 
 def _names_a_numeric_column(first: list[str], below: list[list[str]]) -> bool:

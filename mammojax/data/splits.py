@@ -78,12 +78,13 @@ def protocol_splits(
 ) -> list[Split]:
     """The splits of a run. A copy of a known original goes where it goes, and is never scored."""
     originals = np.flatnonzero(dataset.is_original)
+    has_official = set(dataset.official_split) >= {"train", "test"}
     splits = []
     for repeat in range(repeats):
         repeat_seed = int(np.random.default_rng([seed, repeat]).integers(2**31))
-        if protocol == "grouped":
+        if protocol == "grouped" and not dataset.official_only:
             sides = _grouped_tests(dataset, originals, folds, repeat_seed)
-        elif test_size is None and (dataset.official_split == "test").any():
+        elif protocol == "grouped" or (test_size is None and has_official):
             if repeats > 1:
                 raise InputError(f"{dataset.name} has one official split: set repeats to 1.")
             sides = [dataset.official_split[originals] == "test"]
@@ -91,7 +92,8 @@ def protocol_splits(
             sides = [_stratified_test(dataset.labels[originals], test_size or 0.2, repeat_seed)]
         for fold, is_test in enumerate(sides):
             test = originals[is_test]
-            train = np.flatnonzero(~np.isin(dataset.originals, test))
+            units = dataset.groups if protocol == "grouped" else dataset.originals
+            train = np.flatnonzero(~np.isin(units, units[test]))
             _require_all_classes(dataset, train)
             splits.append(Split(repeat, fold, train, test))
     return splits

@@ -33,6 +33,7 @@ def table_dataset(sheet: Sheet, options: DataOptions) -> Dataset:
         originals=rows,
         official_split=roles.official_split,
         positive=roles.positive,
+        duplicates=copies,
         notes=tuple(notes),
     )
 

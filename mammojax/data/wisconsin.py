@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from mammojax.data.sheet import Sheet
-from mammojax.data.spelling import column_key
+from mammojax.data.spelling import column_key, value_key
 
 _MEASURES = (
     "radius texture perimeter area smoothness compactness concavity concave_points symmetry "
@@ -40,13 +40,16 @@ def name_wisconsin(sheet: Sheet) -> Sheet:
         if cells.iloc[:, 1].str.upper().isin(["M", "B"]).all():
             cells = cells.set_axis(["id", "diagnosis", *_DIAGNOSTIC.values()], axis=1)
     elif not sheet.has_header and cells.shape[1] == 11:
-        scores = cells.iloc[:, 1].isin([str(score) for score in range(1, 11)])
-        if scores.all() and cells.iloc[:, -1].isin(_ORIGINAL_CLASSES).all():
+        scores, classes = (set(cells.iloc[:, column].map(value_key)) for column in (1, -1))
+        if scores <= {"?", *map(str, range(1, 11))} and classes <= _ORIGINAL_CLASSES.keys():
             cells = cells.set_axis(["id", *_ORIGINAL, "class"], axis=1)
 
     by_key = {column_key(name): name for name in cells}
     if len(theirs := by_key.keys() & _DIAGNOSTIC.keys()) > len(_DIAGNOSTIC) / 2:
         cells = cells.rename(columns={by_key[key]: _DIAGNOSTIC[key] for key in theirs})
     if by_key.keys() >= {"clump thickness", "class"}:
-        cells = cells.replace({by_key["class"]: _ORIGINAL_CLASSES})
+        codes = cells[by_key["class"]]
+        cells = cells.assign(
+            **{by_key["class"]: codes.map(lambda c: _ORIGINAL_CLASSES.get(value_key(c), c))}
+        )
     return replace(sheet, cells=cells)

@@ -5,8 +5,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from mammojax.errors import InputError
-from mammojax.estimators.network import NetworkClassifier, at_least
+from mammojax.estimators.network import NetworkClassifier, at_least, widths
 from mammojax.networks.kan import KAN
 
 
@@ -101,9 +100,7 @@ class KANClassifier(NetworkClassifier):
         return self
 
     def _network(self, outputs: int) -> KAN:
-        hidden = np.atleast_1d(self.hidden).tolist()
-        if not all(isinstance(width, int) and width > 0 for width in hidden):
-            raise InputError(f"hidden must hold positive whole numbers, got {self.hidden!r}.")
+        hidden = widths("hidden", self.hidden)
         return KAN((*hidden, outputs), self.grid_size, self.spline_order)
 
     def _network_inputs(self, X: Any) -> np.ndarray:

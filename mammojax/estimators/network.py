@@ -23,6 +23,7 @@ from sklearn.utils.validation import (
 
 from mammojax import training
 from mammojax.data import splits
+from mammojax.errors import InputError
 
 # With fewer held-out samples than this, early stopping and calibration would follow noise.
 _FEWEST_HELD_OUT = 20
@@ -34,6 +35,14 @@ _TEMPERATURE_PRIOR = 0.25
 
 def at_least(least: int) -> Interval:
     return Interval(Integral, least, None, closed="left")
+
+
+def widths(name: str, value: Any) -> tuple[int, ...]:
+    """A parameter that gives one width, or several."""
+    items = np.atleast_1d(value).tolist()
+    if not all(isinstance(width, int) and width > 0 for width in items):
+        raise InputError(f"{name} must hold positive whole numbers, got {value!r}.")
+    return tuple(items)
 
 
 class NetworkClassifier(ClassifierMixin, BaseEstimator):

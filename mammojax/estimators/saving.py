@@ -24,7 +24,7 @@ class Model:
     """An estimator, and all that is needed to feed it new samples.
 
     Attributes:
-        inputs: how samples become the estimator's `X`: a table's `columns`.
+        inputs: how samples become the estimator's `X`: see `mammojax.estimators.inputs`.
         synthetic: whether it was trained on generated data.
     """
 

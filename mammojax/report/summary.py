@@ -40,16 +40,40 @@ def describe_data(data: dict[str, Any]) -> list[str]:
     return lines + data["notes"]
 
 
+def describe_audit(findings: dict[str, Any]) -> list[str]:
+    lines = describe_data(findings["data"])
+    if patients := findings["patients"]:
+        lines.append(
+            f"{findings['data']['patients']} patients, {patients['with_several_classes']} of them "
+            "with samples in several classes."
+        )
+    if duplicates := findings["duplicates"]:
+        lines.append(
+            f"{sum(map(len, duplicates))} samples form {len(duplicates)} set(s) of duplicates, "
+            f"{len(findings['conflicting_labels'])} with conflicting labels. Each set stays in "
+            "one group."
+        )
+    if split := findings["official_split"]:
+        shared = split["patients_on_both_sides"]
+        lines.append(
+            f"In the data's own split, {len(split['test_with_group_in_training'])} of "
+            f"{split['test']} test samples have their group in training too"
+            + ("." if shared is None else f", and {shared} patient(s) are on both sides.")
+        )
+    if unreadable := findings["unreadable"]:
+        lines.append(f"{len(unreadable)} image(s) cannot be read, which would stop a run.")
+    return lines
+
+
 def describe_run(metrics: dict[str, Any]) -> list[str]:
     splits = metrics["splits"]
     repeats = splits[-1]["repeat"] + 1
     tested = sum(split["test"] for split in splits)
     times = f", repeated {repeats} times" if repeats > 1 else ""
     if metrics["protocol"] == "grouped":
-        protocol = (
-            f"Grouped {len(splits) // repeats}-fold cross-validation{times}: out-of-fold results "
-            f"on {tested // repeats} samples."
-        )
+        folds = len(splits) // repeats
+        method = f"Grouped {folds}-fold cross-validation" if folds > 1 else "The official split"
+        protocol = f"{method}{times}: out-of-fold results on {tested // repeats} samples."
     else:
         shared = sum(split["test_with_group_in_training"] for split in splits)
         protocol = (

@@ -1,10 +1,12 @@
 """The one trainer that every network goes through."""
 
+from mammojax.training.augmentation import Augmentation
 from mammojax.training.batches import Rows
 from mammojax.training.compilation import cache_compilations
 from mammojax.training.trainer import Settings, Task, Trained, Variables, forward, train
 
 __all__ = [
+    "Augmentation",
     "Rows",
     "Settings",
     "Task",

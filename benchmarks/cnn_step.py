@@ -1,0 +1,67 @@
+"""Time a training step of the CNN beside eager PyTorch: `python benchmarks/cnn_step.py`.
+
+A step is the forward pass, the backward pass and AdamW, on 32 grey images of 128 x 128 in float32.
+PyTorch gets channels-last, its fused optimiser, a one-channel first convolution, and pooling before
+the ReLU. Neither augments.
+"""
+
+from collections.abc import Callable
+
+import jax
+import numpy as np
+import torch
+from common import print_header, print_row, print_setting, race
+from torch import nn
+
+from mammojax.estimators.network import _cross_entropy
+from mammojax.networks.cnn import CNN
+from mammojax.training import trainer
+
+BATCH, SIZE = 32, 128
+IMAGES = np.random.default_rng(0).random((BATCH, SIZE, SIZE), np.float32)
+LABELS = np.arange(BATCH, dtype=np.int32) % 2
+
+
+def ours(batch_norm: bool) -> Callable[[], object]:
+    task = trainer.Task(CNN(batch_norm=batch_norm), _cross_entropy)
+    batch = trainer.Batch(IMAGES, LABELS, np.full(BATCH, 1 / BATCH, np.float32))
+    rates = trainer._Rates(*np.float32([1e-5, 0.01, 1000]), np.uint32(0))
+    state = trainer._initial_state(task, rates.seed, IMAGES[:1])
+
+    def step() -> None:
+        nonlocal state
+        state, _ = jax.block_until_ready(trainer._step(task, "constant", state, batch, rates))
+
+    return step
+
+
+def pytorch(batch_norm: bool) -> Callable[[], object]:
+    layers: list[nn.Module] = []
+    for channels, features in ((1, 32), (32, 64), (64, 128)):
+        layers.append(nn.Conv2d(channels, features, 3, padding=1))
+        layers += [nn.BatchNorm2d(features)] * batch_norm + [nn.MaxPool2d(2), nn.ReLU(inplace=True)]
+    head = [nn.Linear(128 * (SIZE // 8) ** 2, 256), nn.ReLU(), nn.Dropout(0.5), nn.Linear(256, 1)]
+    model = nn.Sequential(*layers, nn.Flatten(), *head).to(memory_format=torch.channels_last)
+    optimiser = torch.optim.AdamW(model.parameters(), lr=1e-5, fused=True)
+    images = torch.tensor(IMAGES)[:, None].to(memory_format=torch.channels_last)
+    labels = torch.tensor(LABELS).float()[:, None]
+
+    def step() -> None:
+        optimiser.zero_grad()
+        nn.functional.binary_cross_entropy_with_logits(model(images), labels).backward()
+        optimiser.step()
+
+    return step
+
+
+def main() -> None:
+    print_setting("torch")
+    print_header("Network", "mammojax ms", "PyTorch ms", "Ratio")
+    for name, batch_norm in (("configs/cnn.py", False), ("with batch norm", True)):
+        seconds = race({"ours": ours(batch_norm), "pytorch": pytorch(batch_norm)}, seconds=2)
+        ratio = seconds["pytorch"] / seconds["ours"]
+        print_row(name, *(f"{s * 1e3:.0f}" for s in seconds.values()), f"{ratio:.2f}")
+
+
+if __name__ == "__main__":
+    main()

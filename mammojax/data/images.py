@@ -1,0 +1,182 @@
+"""A set of images, decoded and resized once into the disk cache.
+
+A small record, filed under a source's stamp, gives the digest of its pixels. Each resized view is
+filed under that digest, so a changed file is decoded again and identical images share their views.
+"""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import cv2
+import numpy as np
+
+from mammojax.data.sources import Source
+from mammojax.errors import InputError
+from mammojax.files import atomic, cache_dir
+from mammojax.progress import with_progress
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+# Raise this when decoding or resizing changes what is stored.
+_CACHE_VERSION = 1
+# Each thread may hold a full-size mammogram.
+_MOST_THREADS = 8
+THUMBNAIL_SIZE = 256
+
+
+class ImageInfo(NamedTuple):
+    digest: str
+    height: int
+    width: int
+    guessed_depth: int | None
+    patient: str | None
+    is_blank: bool
+
+
+def in_parallel(function: Callable[[T], R], items: Sequence[T], title: str) -> Iterator[R]:
+    """`map` on threads, which decoders and OpenCV leave free to run."""
+
+    def results() -> Iterator[R]:
+        with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+            # In blocks, so that waiting work takes little memory and Ctrl-C is prompt.
+            for start in range(0, len(items), 256):
+                yield from pool.map(function, items[start : start + 256])
+
+    return iter(with_progress(results(), len(items), title))
+
+
+def cache_path(digest: str, kind: str) -> Path:
+    return cache_dir().joinpath(f"images-{_CACHE_VERSION}", digest[:2], f"{digest}-{kind}")
+
+
+def save_array(path: Path, values: np.ndarray) -> None:
+    with atomic(path) as scratch:
+        np.save(scratch, values)
+
+
+def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
+    shrinks = height * width < pixels.size
+    method = cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR
+    return cv2.resize(pixels, (width, height), interpolation=method)
+
+
+def thumbnail(info: ImageInfo) -> np.ndarray:
+    """uint8, contrast stretched, in the image's proportions and at most `THUMBNAIL_SIZE` a side."""
+    return np.load(cache_path(info.digest, "thumbnail.npy"))
+
+
+def survey(sources: Sequence[Source], sizes: Sequence[int] = ()) -> list[ImageInfo | str]:
+    """Cache each image's thumbnail and its views at `sizes`. A failure gives its message."""
+
+    def attempt(source: Source) -> ImageInfo | str:
+        try:
+            return _prepare(source, sizes)
+        except InputError as error:
+            return f"{source}: {error}"
+
+    return list(in_parallel(attempt, sources, "Reading images"))
+
+
+def require_readable(results: Sequence[ImageInfo | str]) -> list[ImageInfo]:
+    if failures := [result for result in results if isinstance(result, str)]:
+        lines = "\n  ".join(failures)
+        raise InputError(f"{len(failures)} image(s) cannot be read. Replace or remove:\n  {lines}")
+    return [result for result in results if isinstance(result, ImageInfo)]
+
+
+def _prepare(source: Source, sizes: Sequence[int]) -> ImageInfo:
+    try:
+        stamp = source.stamp()
+    except OSError as error:
+        raise InputError(error.strerror) from error
+    record = cache_path(hashlib.sha256(os.fsencode(stamp)).hexdigest(), "info.json")
+    views = ["thumbnail", *sizes]
+    if record.exists():
+        info = ImageInfo(*json.loads(record.read_bytes()))
+        if all(cache_path(info.digest, f"{view}.npy").exists() for view in views):
+            return info
+
+    pixels, depth, patient = source.decode()
+    height, width = pixels.shape
+    digest = hashlib.sha256(f"{pixels.shape}".encode())
+    digest.update(np.ascontiguousarray(pixels).data)
+    info = ImageInfo(digest.hexdigest(), height, width, depth, patient, bool(np.ptp(pixels) < 0.01))
+    for size in sizes:
+        view = np.rint(resize(pixels, size, size) * 65535).astype(np.uint16)
+        save_array(cache_path(info.digest, f"{size}.npy"), view)
+    scale = min(1, THUMBNAIL_SIZE / max(height, width))
+    small = resize(pixels, max(1, round(height * scale)), max(1, round(width * scale)))
+    stretched = (small - small.min()) * (255 / max(np.ptp(small), 0.01))
+    save_array(cache_path(info.digest, "thumbnail.npy"), np.rint(stretched).astype(np.uint8))
+    with atomic(record) as scratch:
+        scratch.write_text(json.dumps(info))
+    return info
+
+
+@dataclass(frozen=True)
+class ImageArray:
+    """Acts as a float32 (samples, size, size) array whose rows stay on disk.
+
+    Indexing gives another such array; `numpy.asarray` reads it.
+    """
+
+    digests: np.ndarray
+    gains: np.ndarray
+    size: int
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return len(self.digests), self.size, self.size
+
+    def __len__(self) -> int:
+        return len(self.digests)
+
+    def __getitem__(self, rows: Any) -> "ImageArray":
+        rows = rows[0] if isinstance(rows, tuple) else rows  # scikit-learn asks for `[rows, ...]`.
+        return ImageArray(
+            np.atleast_1d(self.digests[rows]), np.atleast_1d(self.gains[rows]), self.size
+        )
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        images = np.empty(self.shape, np.float32)
+        for image, digest, gain in zip(images, self.digests, self.gains, strict=True):
+            np.multiply(np.load(cache_path(digest, f"{self.size}.npy")), gain, out=image)
+        return np.minimum(images, 1, out=images).astype(dtype or np.float32, copy=False)
+
+
+@dataclass(frozen=True)
+class Images:
+    """Readable images, and the one bit depth of those that do not state theirs."""
+
+    sources: list[Source]
+    infos: list[ImageInfo]
+    depth: int | None
+
+    @classmethod
+    def of(cls, sources: list[Source], infos: list[ImageInfo]) -> "Images":
+        return cls(
+            sources, infos, max((info.guessed_depth or 0 for info in infos), default=0) or None
+        )
+
+    def digest(self) -> str:
+        content = [(info.digest, info.guessed_depth) for info in self.infos]
+        return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+    def resized(self, size: int) -> ImageArray:
+        """Every image stretched to a square."""
+        infos = require_readable(survey(self.sources, [size]))
+        gains = [
+            (2**info.guessed_depth - 1) / (2**self.depth - 1)
+            if info.guessed_depth and self.depth
+            else 1
+            for info in infos
+        ]
+        digests = np.array([info.digest for info in infos], object)
+        return ImageArray(digests, np.array(gains, np.float32) / 65535, size)

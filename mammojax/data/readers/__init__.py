@@ -1,0 +1,1 @@
+"""One reader for each layout of images. Each returns a `Listing`."""

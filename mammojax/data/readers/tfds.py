@@ -1,0 +1,86 @@
+"""A TensorFlow Datasets image set in ArrayRecord form, read without TensorFlow."""
+
+import functools
+from pathlib import Path
+from typing import Any
+
+from mammojax.data.columns import side_of
+from mammojax.data.listing import Entry, Listing
+from mammojax.data.readers.cbis import read_descriptions
+from mammojax.data.sources import LoadedSource
+from mammojax.errors import InputError
+
+_CBIS = "curated_breast_imaging_ddsm"
+
+
+def read_tfds(name: str) -> Listing:
+    """`name` is as for `tfds.data_source`, which looks in `$TFDS_DATA_DIR`."""
+    import tensorflow_datasets as tfds  # Slow to import.
+
+    try:
+        # Left encoded, so that 16-bit images keep their depth.
+        parts = tfds.data_source(name, decoders={"image": tfds.decode.SkipDecoding()})
+        info = next(iter(parts.values())).dataset_info
+        classes = info.features["label"].names
+    except Exception as error:  # TFDS has many kinds of errors for a set that it cannot give.
+        cause = str(error).strip().partition("\n")[0]
+        raise InputError(f"tfds:{name}: cannot be opened as images with labels: {cause}") from error
+
+    is_cbis = info.name == _CBIS
+    patient_of_study = _cbis_patients(Path(info.data_dir)) if is_cbis else {}
+    entries = []
+    for part, examples in parts.items():
+        for row, example in enumerate(examples):
+            place = f"{part}/{row}"
+            if not 0 <= example["label"] < len(classes):
+                raise InputError(f"tfds:{name}: example {place} has no label.")
+            load = functools.partial(_image, examples, row)
+            source = LoadedSource.of(f"tfds:{name}: {place}", load, example["image"])
+            label, patient = (
+                classes[example["label"]],
+                example.get("patient", example.get("patient_id")),
+            )
+            if not is_cbis:
+                entries.append(Entry(place, source, label, patient, side=side_of(part)))
+                continue
+            patch = (
+                example["id"].decode() if isinstance(example["id"], bytes) else str(example["id"])
+            )
+            study = patch.partition("/")[0]
+            severity, _, kind = label.lower().replace("background", "normal_none").partition("_")
+            entries.append(
+                Entry(
+                    patch,
+                    source,
+                    severity,
+                    patient_of_study.get(study),
+                    study,
+                    side=side_of(part),
+                    subgroups={"lesion_type": kind},
+                )
+            )
+
+    if is_cbis and any(entry.patient is None for entry in entries):
+        note = (
+            "Without CBIS-DDSM's description tables in the TFDS folder, patients are unknown, so "
+            "TFDS's own split, which is by patient, is the only one used."
+        )
+        return Listing(f"tfds:{name}", entries, [note], official_only=True)
+    return Listing(f"tfds:{name}", entries)
+
+
+def _image(examples: Any, row: int) -> bytes:
+    return examples[row]["image"]
+
+
+def _cbis_patients(version_folder: Path) -> dict[str, str]:
+    top = next(folder.parent for folder in version_folder.parents if folder.name == _CBIS)
+    places = (
+        top,
+        top / _CBIS,
+        top / "downloads",
+        top / "downloads" / _CBIS,
+        top / "downloads/manual",
+    )
+    lesions = read_descriptions(path for place in places for path in place.glob("*.csv"))
+    return {} if lesions is None else dict(zip(lesions["study"], lesions["patient"], strict=True))
