@@ -59,8 +59,12 @@ def run(
     image_sizes = sorted(set(filter(None, sizes.values())))
     if data is None:
         data = "phantom" if image_sizes else "wdbc"
-    dataset = load_dataset(data, DataOptions(**settings["data"]), image_sizes)
-    prepared = {name: training_inputs(name, sizes[name], dataset) for name in only or estimators}
+    options = DataOptions(**settings["data"])
+    dataset = load_dataset(data, options, image_sizes)
+    prepared = {
+        name: training_inputs(name, sizes[name], dataset, options.crops)
+        for name in only or estimators
+    }
     positive = require_positive(dataset)
     plan = {key: settings[key] for key in ("protocol", "folds", "repeats", "test_size", "seed")}
     splits = protocol_splits(dataset, **plan)

@@ -57,7 +57,7 @@ def collect_results(
         for name in settings["models"]
         if folder.model(name).exists()
     }
-    baseline = [_class_shares(dataset, split) for split in splits]
+    baseline = _majority_baseline(dataset, splits)
     table = pd.concat(
         [
             _fold_table(dataset, name, split, result)
@@ -81,10 +81,11 @@ def collect_results(
     return Results(folder.path, metrics, predictions)
 
 
-def _class_shares(dataset: Dataset, split: Split) -> FoldResult:
-    """The majority-class baseline: every test sample gets the training side's class shares."""
-    _, counts = np.unique(dataset.labels[split.train], return_counts=True)
-    return FoldResult(split.test, np.tile(counts / counts.sum(), (len(split.test), 1)), 0.0, 0.0)
+def _majority_baseline(dataset: Dataset, splits: list[Split]) -> list[FoldResult]:
+    """The best that a constant answer can do: the class shares of the scored samples."""
+    scored = dataset.labels[np.concatenate([split.test for split in splits])]
+    shares = [np.mean(scored == name) for name in dataset.classes]
+    return [FoldResult(s.test, np.tile(shares, (len(s.test), 1)), 0.0, 0.0) for s in splits]
 
 
 def _fold_table(dataset: Dataset, model: str, split: Split, result: FoldResult) -> pd.DataFrame:

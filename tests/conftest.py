@@ -1,9 +1,11 @@
 import os
+import tarfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from pictures import texture, write
 
 from mammojax.cli import main
 
@@ -60,3 +62,22 @@ def save(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture(scope="session")
+def mias(real_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mias")
+    with tarfile.open(real_data / "mias/all-mias.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "all-mias"
+
+
+@pytest.fixture(scope="session")
+def scans(tmp_path_factory):
+    """Synthetic class folders: 24 patients with two images each; the malignant are brighter."""
+    root = tmp_path_factory.mktemp("scans")
+    for seed in range(48):
+        sick = seed // 2 % 2
+        name = f"{'malignant' if sick else 'benign'}/w{seed // 2}/{seed}.png"
+        write(root / name, texture(seed) // 2 + np.uint8(100 * sick))
+    return root

@@ -32,17 +32,19 @@ def quick(name, protocol="grouped"):
     for entry in config.models.values():
         if "epochs" in entry:
             entry.epochs = 1
+        if "image_size" in entry:
+            entry.image_size = 16
     return config
 
 
 def sample_keys(inputs):
-    return [row.tobytes() for row in inputs]
+    return [row.tobytes() for row in np.asarray(inputs)]
 
 
-def spy_on_fits(monkeypatch, dataset):
+def spy_on_fits(monkeypatch, dataset, inputs):
     """Record each whole fit. A scikit-learn fit or an inner split outside of one fails."""
     fits, active = [], []
-    row_of = {key: row for row, key in enumerate(sample_keys(dataset.inputs.values))}
+    row_of = {key: row for row, key in enumerate(sample_keys(inputs))}
 
     def wrap(owner, name, spy):
         original = getattr(owner, name)
@@ -86,11 +88,14 @@ def spy_on_fits(monkeypatch, dataset):
 @pytest.mark.parametrize("protocol", ["grouped", "paper"])
 @pytest.mark.parametrize("name", packaged_configs())
 def test_no_fit_sees_a_test_sample_or_splits_a_group(
-    name, protocol, patients, save, tmp_path, monkeypatch
+    name, protocol, patients, scans, save, tmp_path, monkeypatch
 ):
-    config, data = quick(name, protocol), save(patients)
+    config = quick(name, protocol)
+    takes_images = any("image_size" in entry for entry in config.models.values())
+    data = scans if takes_images else save(patients)
     dataset = load_dataset(data)
-    fits = spy_on_fits(monkeypatch, dataset)
+    inputs = dataset.inputs.resized(16) if takes_images else dataset.inputs.values
+    fits = spy_on_fits(monkeypatch, dataset, inputs)
     predictions = run(config, data, tmp_path / "run").predictions
 
     remaining = iter(fits)

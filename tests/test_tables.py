@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -49,6 +51,8 @@ SAVED_AS = {
     "joined files": lambda f, save: save(text(f[:50]) + text(f[50:])),
     "upper case": lambda f, save: save(text(f).upper()),
     "mixed case": lambda f, save: save(text(f[:51]).title() + text(f[51:], header=False)),
+    "full stop": lambda f, save: save(with_cell(f, "diagnosis", f.diagnosis[3] + ".")),
+    "full width": lambda f, save: save(text(f).translate({49: 0xFF11, 103: 0xFF47})),
     "initials": lambda f, save: save(f.assign(diagnosis=f.diagnosis.str[0])),
     "pandas index": lambda f, save: save(f, index=True),
     "row counter": lambda f, save: save(f.assign(n=f.index + 1)),
@@ -168,8 +172,10 @@ def test_wdbc_files_equal_the_built_in_copy(name, real_data):
     assert dataset.labels.tolist() == built_in.labels.tolist()
 
 
-def test_original_wisconsin_table(real_data):
-    dataset = read(real_data / "wisconsin/breast-cancer-wisconsin.data")
+@pytest.mark.parametrize("ending", ["", ".0"])
+def test_original_wisconsin_table(ending, real_data, save):
+    content = (real_data / "wisconsin/breast-cancer-wisconsin.data").read_text()
+    dataset = read(save(re.sub(r"\d+", rf"\g<0>{ending}", content)))
     assert dataset.summary()["classes"] == {"benign": 458, "malignant": 241}
     assert (dataset.group_count, len(set(dataset.ids))) == (645, 699)
     assert dataset.inputs.values.shape == (699, 9)

@@ -119,23 +119,21 @@ def assign_roles(sheet: Sheet, options: DataOptions) -> Roles:
     return Roles(labels, positive, groups, patients, official_split, rest, notes)
 
 
+def label_candidates(sheet: Sheet, ignored: set[str]) -> list[str]:
+    """Columns named like a label or, failing those, columns whose values are known classes."""
+    few = [n for n in sheet.cells if n not in ignored and sheet.cells[n].nunique() <= MAX_CLASSES]
+    by_name = [name for name in named(sheet, _LABEL) + named(sheet, _DISEASE) if name in few]
+    return by_name or [
+        name
+        for name in few
+        if {"malignant", "cancer"} & set(class_names(sheet.cells[name].unique()))
+    ]
+
+
 def _label_column(sheet: Sheet, options: DataOptions, ignored: set[str]) -> str:
     if options.label is not None:
         return sheet.find(options.label, "data.label")
-    candidates = [
-        name
-        for name in named(sheet, _LABEL) + named(sheet, _DISEASE)
-        if name not in ignored and sheet.cells[name].nunique() <= MAX_CLASSES
-    ]
-    if not candidates:
-        # Failing a telling name: a column whose values are themselves known classes.
-        candidates = [
-            name
-            for name, column in sheet.cells.items()
-            if name not in ignored
-            and column.nunique() <= MAX_CLASSES
-            and {"malignant", "cancer"} & set(class_names(column.unique()))
-        ]
+    candidates = label_candidates(sheet, ignored)
     if len(candidates) == 1:
         return candidates[0]
     found = (

@@ -117,10 +117,5 @@ def merge_groupings(*groupings: np.ndarray) -> np.ndarray:
         _, first, member_of = np.unique(grouping, return_index=True, return_inverse=True)
         firsts.append(first[member_of])
     rows = np.tile(np.arange(count), len(groupings))
-    return linked_groups(count, np.column_stack([rows, np.concatenate(firsts)]))
-
-
-def linked_groups(count: int, pairs: np.ndarray) -> np.ndarray:
-    """Groups of `count` samples, given (n, 2) pairs of rows that belong together."""
-    links = coo_array((np.ones(len(pairs)), (pairs[:, 0], pairs[:, 1])), shape=(count, count))
+    links = coo_array((np.ones(len(rows)), (rows, np.concatenate(firsts))), shape=(count, count))
     return running_numbers(connected_components(links, directed=False)[1])

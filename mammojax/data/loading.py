@@ -46,8 +46,7 @@ def find_samples(source: str | Path, options: DataOptions) -> Sheet | Listing:
     """A table of features, or the labelled images of whichever layout `source` has."""
     found = _open(source)
     if isinstance(found, Tree):
-        known = read_cbis(found, options.crops) or read_mias(found, options.crops)
-        if known:
+        if known := _read_annotated(found, options.crops):
             return known
         found = _read_tree(found, options)
     elif isinstance(found, Path):
@@ -59,7 +58,7 @@ def find_samples(source: str | Path, options: DataOptions) -> Sheet | Listing:
     return found
 
 
-def find_unlabelled(source: str | Path, images: bool) -> Sheet | dict[str, Source]:
+def find_unlabelled(source: str | Path, images: bool, crops: bool) -> Sheet | dict[str, Source]:
     """What a model of `images`, or of tables, is to predict on: images by id, or a table."""
     found = _open(source)
     if not images:
@@ -75,6 +74,8 @@ def find_unlabelled(source: str | Path, images: bool) -> Sheet | dict[str, Sourc
                 id_within(folder, p): FileSource(p) for p in listed_images(found, folder, column)
             }
         raise InputError(f"{source}: this model takes images, but the table lists no image files.")
+    if isinstance(found, Tree) and crops:
+        found = _read_annotated(found, crops) or found
     if isinstance(found, Tree) and found.images:
         return {found.id_of(path): FileSource(path) for path in found.images}
     entries = (found if isinstance(found, Listing) else _read_tree(found, DataOptions())).entries
@@ -113,11 +114,22 @@ def _folder_of(sheet: Sheet) -> Path:
     return Path(sheet.name).parent
 
 
+def _read_annotated(tree: Tree, crops: bool) -> Listing | None:
+    """The layouts that can give lesion crops."""
+    return read_cbis(tree, crops) or read_mias(tree, crops)
+
+
 def _read_tree(tree: Tree, options: DataOptions) -> Listing:
     if patches := read_skooch(tree):
         return patches
     if tree.images:
-        return _manifest_within(tree, options) or read_folders(tree)
+        manifest = _manifest_within(tree, options)
+        if manifest is None and (options.label or options.group):
+            raise InputError(
+                f"{tree.root}: class folders have no columns for data.label or data.group to "
+                "name. Pass a table of path, label and patient as --data."
+            )
+        return manifest or read_folders(tree)
     arrays = [path for path in tree.others if path.suffix.lower() == ".npz"]
     if len(arrays) == 1:
         return read_breastmnist(arrays[0])

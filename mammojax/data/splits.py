@@ -104,7 +104,8 @@ def _grouped_tests(dataset: Dataset, rows: np.ndarray, folds: int, seed: int) ->
     if len(np.unique(fold_of)) < folds:
         raise InputError(
             f"{dataset.name}: {dataset.group_count} groups (by {dataset.grouped_by}) cannot fill "
-            f"{folds} folds. Lower folds, or check data.group."
+            f"{folds} folds. Lower folds, or check data.group. In class folders, each folder "
+            "inside a class counts as a patient."
         )
     return [fold_of == fold for fold in range(folds)]
 

@@ -1,7 +1,7 @@
 """The stateless side of a model: how samples become its estimator's `X`.
 
-A description of it is saved with the model: `columns` for a table, `image_size` and `bit_depth`
-for images.
+A description of it is saved with the model: `columns` for a table, and `image_size`, `bit_depth`
+and `crops` for images.
 """
 
 from pathlib import Path
@@ -19,14 +19,15 @@ from mammojax.errors import InputError
 
 
 def training_inputs(
-    name: str, image_size: int | None, dataset: Dataset
+    name: str, image_size: int | None, dataset: Dataset, crops: bool
 ) -> tuple[np.ndarray | ImageArray, dict[str, Any]]:
     """All of a data set's samples for model `name`, and the description to save."""
     inputs = dataset.inputs
     if isinstance(inputs, Features) and image_size is None:
         return inputs.values, {"columns": inputs.schema}
     if isinstance(inputs, Images) and image_size is not None:
-        return inputs.resized(image_size), {"image_size": image_size, "bit_depth": inputs.depth}
+        description = {"image_size": image_size, "bit_depth": inputs.depth, "crops": crops}
+        return inputs.resized(image_size), description
     has, needs = ("images", "a table") if image_size is None else ("a table", "images")
     raise InputError(f"{dataset.name}: holds {has}, but model {name!r} takes {needs}.")
 
@@ -35,7 +36,7 @@ def new_inputs(
     description: dict[str, Any], source: str | Path
 ) -> tuple[list[str], np.ndarray | ImageArray]:
     """The ids and inputs of new samples, prepared as the training samples were."""
-    found = find_unlabelled(source, images="image_size" in description)
+    found = find_unlabelled(source, "image_size" in description, description.get("crops", False))
     if isinstance(found, Sheet):
         return sample_ids(found).tolist(), match_features(found, description["columns"]).values
     sources, size = list(found.values()), description["image_size"]

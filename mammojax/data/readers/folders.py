@@ -14,12 +14,14 @@ from mammojax.data.spelling import value_key
 from mammojax.data.tree import Tree, image_key, masked_image
 from mammojax.errors import InputError, listing
 
+Places = dict[Path, tuple[str, str | None]]
+
 _BUSI_STEM = re.compile(r"(benign|malignant|normal) \(\d+\)", re.IGNORECASE)
 _MASTERY_STEM = re.compile(r"img \(\d+\)(_\w+)?", re.IGNORECASE)
 _AUGMENTED = {"augmented", "augmented-dataset"}
 # Folders that are neither a class nor a patient.
 _NEUTRAL = {"image", "images", "original", "originals", "original-dataset", *_AUGMENTED}
-_VIEWS = {"cc", "mlo", "left", "right"}
+_NO_PATIENT = {"cc", "mlo", "left", "right", "mass", "masses", "calc", "calcifications"}
 
 
 def read_folders(tree: Tree) -> Listing:
@@ -27,7 +29,10 @@ def read_folders(tree: Tree) -> Listing:
     for path in tree.masks:
         masks[masked_image(path)].append(FileSource(path))
     is_busi = all(_BUSI_STEM.fullmatch(path.stem) for path in tree.images)
-    places = _places(tree, is_busi)
+    if is_busi and len({path.parent for path in tree.images}) == 1:
+        places: Places = {path: (path.stem.split()[0], None) for path in tree.images}
+    else:
+        places = class_folders(tree)
 
     entries = []
     for path in tree.images:
@@ -64,10 +69,8 @@ def read_folders(tree: Tree) -> Listing:
     return Listing(name, entries, notes)
 
 
-def _places(tree: Tree, is_busi: bool) -> dict[Path, tuple[str, str | None]]:
+def class_folders(tree: Tree) -> Places:
     """Each image's class, and its patient's folder if it has one."""
-    if is_busi and len({path.parent for path in tree.images}) == 1:
-        return {path: (path.stem.split()[0], None) for path in tree.images}
     folders = {
         parent: [
             name
@@ -97,7 +100,10 @@ def _places(tree: Tree, is_busi: bool) -> dict[Path, tuple[str, str | None]]:
     for parent, names in folders.items():
         # The patient is the folder under the class, or else the one above it.
         others = names[level + 1 :] + names[:level][::-1]
-        places[parent] = names[level], next((n for n in others if value_key(n) not in _VIEWS), None)
+        places[parent] = (
+            names[level],
+            next((n for n in others if value_key(n) not in _NO_PATIENT), None),
+        )
     return {path: places[path.parent] for path in tree.images}
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,16 +12,17 @@ import numpy as np
 
 from mammojax.data.annotations import Annotation
 from mammojax.data.classes import class_names
-from mammojax.data.columns import assign_roles, named
+from mammojax.data.columns import assign_roles, label_candidates, named
 from mammojax.data.dataset import DataOptions, merge_groupings
 from mammojax.data.decoding import IMAGE_SUFFIXES
 from mammojax.data.features import MAX_CATEGORIES
 from mammojax.data.listing import Entry, Listing
+from mammojax.data.readers.folders import class_folders
 from mammojax.data.readers.names import original_of, patient_in
 from mammojax.data.sheet import Sheet, is_missing
 from mammojax.data.sources import FileSource
 from mammojax.data.spelling import column_key
-from mammojax.data.tree import scan
+from mammojax.data.tree import Tree, scan
 from mammojax.errors import InputError, listing
 
 _PATH = re.compile(r"(image|img|dicom)?(file)?(path|name|file)|image|img|imageid")
@@ -94,6 +96,12 @@ def id_within(folder: Path, path: Path) -> str:
 
 def read_manifest(sheet: Sheet, folder: Path, column: str, options: DataOptions) -> Listing:
     paths = listed_images(sheet, folder, column)
+    if options.label is None and not label_candidates(sheet, set()):
+        # The table may only add patients to images that lie in class folders.
+        with suppress(ValueError):
+            places = class_folders(Tree(folder, paths, [], []))
+            labels = [places[path][0] for path in paths]
+            sheet = replace(sheet, cells=sheet.cells.assign(label=labels))
     mask_columns = named(sheet, _MASK)
     roles = assign_roles(sheet, replace(options, ignore=(*options.ignore, column, *mask_columns)))
     together = merge_groupings(np.arange(len(paths)), *roles.groups.values())

@@ -12,7 +12,8 @@ _OPERATIONS = (
     "brightness|contrast|linearcontrast|multiply|elastictransformation|piecewiseaffine|"
     "perspectivetransform"
 )
-_COPY = re.compile(rf"(.+?)(?:[ _-]+(?:{_OPERATIONS})[ _-]?[\d.]*)+", re.IGNORECASE)
+# The original's name needs a number: `img_aug_1` and `img_aug_2` need not share one.
+_COPY = re.compile(rf"(.*?\d.*?)(?:[ _-]+(?:{_OPERATIONS})[ _-]?[\d.]*)+", re.IGNORECASE)
 
 
 def mias_film(name: str) -> int | None:

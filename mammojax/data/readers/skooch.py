@@ -60,11 +60,11 @@ def read_skooch(tree: Tree) -> Listing | None:
 def _in_records(path: Path) -> Iterator[tuple[int, int]]:
     """The place of each patch's pixels in the file, and its label."""
     import grain  # Both are slow to import.
-    from tensorflow_datasets.proto.tf_example_pb2 import Example
+    from tensorflow_datasets.proto import tf_example_pb2
 
     start = 0
     for record in grain.experimental.TFRecordIterDataset(str(path)):
-        fields = Example.FromString(record).features.feature
+        fields = tf_example_pb2.Example.FromString(record).features.feature
         pixels = fields["image"].bytes_list.value[0]
         if len(pixels) != math.prod(_SHAPE):
             raise ValueError(f"an image has {len(pixels)} bytes")

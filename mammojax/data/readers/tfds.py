@@ -1,6 +1,7 @@
 """A TensorFlow Datasets image set in ArrayRecord form, read without TensorFlow."""
 
 import functools
+import os
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,8 @@ def read_tfds(name: str) -> Listing:
 
     try:
         # Left encoded, so that 16-bit images keep their depth.
-        parts = tfds.data_source(name, decoders={"image": tfds.decode.SkipDecoding()})
+        decoders = {"image": tfds.decode.SkipDecoding()}
+        parts = tfds.data_source(name, data_dir=os.environ.get("TFDS_DATA_DIR"), decoders=decoders)
         info = next(iter(parts.values())).dataset_info
         classes = info.features["label"].names
     except Exception as error:  # TFDS has many kinds of errors for a set that it cannot give.

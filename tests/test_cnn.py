@@ -1,0 +1,164 @@
+import json
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+from pictures import texture, write
+from scipy import ndimage, signal
+
+from mammojax import run
+from mammojax.config import load_config
+from mammojax.errors import InputError
+from mammojax.estimators import CNNClassifier
+from mammojax.estimators.building import build_estimator
+from mammojax.inference import predict
+from mammojax.networks.cnn import ConvBlock
+from mammojax.networks.conv_pool import conv_pool
+from mammojax.training import Augmentation
+
+RNG = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(("batch_norm", "count"), [(False, 8_482_369), (True, 8_482_369 + 448)])
+def test_the_config_has_the_papers_parameter_count(batch_norm, count):
+    entry = load_config("cnn").models.cnn.to_dict() | {"batch_norm": batch_norm}
+    network, size = build_estimator("cnn", entry, 0)._network(1), entry["image_size"]
+    init = lambda: network.init(jax.random.key(0), jnp.ones((1, size, size)), None, False)  # noqa: E731
+    assert sum(leaf.size for leaf in jax.tree.leaves(jax.eval_shape(init)["params"])) == count
+
+
+@pytest.mark.parametrize("shape", [(8, 8, 6, 3), (3, 4, 2, 1), (2, 7, 5, 2)])
+def test_conv_pool_matches_scipy(shape):
+    x, kernel = RNG.normal(size=shape), RNG.normal(size=(3, 3, shape[-1], 4))
+    padded = np.pad(x, [(0, 0), (1, 1), (1, 1), (0, 0)])
+    y = np.concatenate(
+        [signal.correlate(padded, kernel[None, ..., o], "valid") for o in range(4)], -1
+    )
+    pooled = ndimage.maximum_filter(y, (1, 2, 2, 1))[:, 1::2, 1::2]
+    found = jax.jit(conv_pool, static_argnums=2)(x, kernel, True)
+    np.testing.assert_allclose(found.maximum, pooled, atol=1e-4)
+    moments = np.stack([y.mean(axis=(1, 2)), (y**2).mean(axis=(1, 2))], axis=1)
+    np.testing.assert_allclose(found.moments, moments, atol=1e-4)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("batch_norm", [False, True])
+def test_block_matches_flax_in_values_gradients_and_statistics(batch_norm, channels):
+    """The block gets three rows of padding, which must count for nothing."""
+    x, mask = RNG.normal(size=(8, 8, 6, channels)).astype(np.float32), np.arange(8) < 5
+    block = ConvBlock(3, 4, batch_norm)
+    variables = jax.jit(block.init, static_argnums=3)(jax.random.key(0), x, mask, False)
+    params = jax.tree.map(lambda p: RNG.normal(size=p.shape).astype("f4"), variables["params"])
+    if batch_norm:
+        params["scale"] = np.float32([1.5, -0.7, 0.3, -2])
+
+    def ours(params, x, train):
+        y, state = block.apply(
+            {**variables, "params": params}, x, mask, train, mutable="batch_stats"
+        )
+        return jnp.sin(y[:5]).sum(), jax.tree.leaves(state)
+
+    def plain(params, x, train):
+        conv = {"params": {key: params[key] for key in ("kernel", "bias")}}
+        y, state = nn.Conv(4, (3, 3)).apply(conv, jnp.tile(x[:5], 3 // channels)), {}
+        if batch_norm:
+            norm = {"scale": params["scale"], "bias": params["offset"]}
+            stats = {"mean": jnp.zeros(4), "var": jnp.ones(4)}
+            y, state = nn.BatchNorm(not train, momentum=0.9).apply(
+                {"params": norm, "batch_stats": stats}, y, mutable="batch_stats"
+            )
+        return jnp.sin(nn.max_pool(nn.relu(y), (2, 2), (2, 2))).sum(), jax.tree.leaves(state)
+
+    for train in {False, batch_norm}:
+        found, expected = (
+            jax.jit(jax.value_and_grad(f, (0, 1), has_aux=True), static_argnums=2)(params, x, train)
+            for f in (ours, plain)
+        )
+        jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-3), found, expected)
+
+
+def spots(augmentation):
+    """Where a spot right of the centre lands, as complex numbers, and how bright it is."""
+    y, x = np.indices((41, 41)) - 20
+    image = 0.5 * np.exp(-((x - 12) ** 2 + y**2) / 4)
+    images = np.asarray(jax.jit(augmentation)(jax.random.key(0), np.stack([image] * 200)))
+    return (images * (x + 1j * y)).sum(axis=(1, 2)) / images.sum(axis=(1, 2)), images.max(
+        axis=(1, 2)
+    )
+
+
+def test_each_augmentation_spans_its_range():
+    def span(values):
+        return values.min(), values.max()
+
+    turned, _ = spots(Augmentation(rotation=20))
+    assert span(np.angle(turned, deg=True)) == pytest.approx((-20, 20), abs=1)
+    assert span(abs(turned)) == pytest.approx((12, 12), abs=0.05)
+    assert span(spots(Augmentation(zoom=0.2))[0].real) == pytest.approx((9.6, 14.4), abs=0.15)
+    assert (spots(Augmentation(flip=True))[0].real < 0).mean() == pytest.approx(0.5, abs=0.1)
+    assert span(spots(Augmentation(intensity=0.1))[1]) == pytest.approx((0.45, 0.55), abs=0.005)
+
+
+def test_classifier_learns_from_arrays_and_predicts_without_augmenting():
+    y = np.arange(200) % 2
+    X = RNG.random((200, 8, 8)) / 2
+    X[y == 1, 3:5] += 0.5
+    model = CNNClassifier(4, dense=8, batch_norm=True, learning_rate=0.01, random_state=0)
+    assert model.fit(X[:150], y[:150]).score(X[150:], y[150:]) > 0.95
+    np.testing.assert_allclose(
+        model.predict_proba(X[:9])[7:], model.predict_proba(X[7:9]), atol=1e-6
+    )
+    for wrong in (X * 255, X[:, :4], X[:, 0]):
+        with pytest.raises(InputError, match="Expected"):
+            model.predict(wrong)
+
+
+def small_config():
+    config = load_config("cnn")
+    config.folds = 2
+    config.models.cnn.update(image_size=16, filters=(4,), dense=16, learning_rate=0.01, epochs=60)
+    return config
+
+
+def test_from_twelve_bit_files_to_predictions_on_new_ones(tmp_path, save):
+    def scan(seed):
+        return texture(seed).astype(np.uint16) * (15 if seed % 2 else 3)
+
+    for seed in range(24):
+        write(tmp_path / f"data/{'malignant' if seed % 2 else 'benign'}/{seed}.png", scan(seed))
+    results = run(small_config(), tmp_path / "data", tmp_path / "run")
+    assert results.metrics["models"]["cnn"]["accuracy"]["value"] > 0.9
+
+    model = tmp_path / "run/models/cnn"
+    dark, _ = (write(tmp_path / f"new/{seed}.png", scan(seed)) for seed in (100, 101))
+    both = predict(model, tmp_path / "new")
+    assert both[["id", "predicted"]].to_numpy().tolist() == [
+        ["100.png", "benign"],
+        ["101.png", "malignant"],
+    ]
+    # Alone it would pass for a bright 10-bit image; the model remembers its 12 bits.
+    pd.testing.assert_frame_equal(predict(model, dark), both[:1])
+    assert predict(model, save("file\nnew/101.png\n"))["predicted"].item() == "malignant"
+    with pytest.raises(InputError, match="takes images"):
+        predict(model, "wdbc")
+    with pytest.raises(InputError, match="16-bit images"):
+        predict(model, write(tmp_path / "deep.png", scan(1) * 16))
+
+
+def test_without_data_it_runs_on_the_phantom_and_says_so_everywhere(tmp_path):
+    config = small_config()
+    config.models.cnn.epochs = 1
+    results = run(config, workdir=tmp_path)
+    assert json.loads((tmp_path / "metrics.json").read_text())["data"]["synthetic"]
+    assert "SYNTHETIC" in (tmp_path / "report.html").read_text()
+    assert {"density", "view", "lesion_type"} <= set(results.predictions)
+    assert results.predictions["id"].str.startswith("phantom").all()
+    assert set(predict(tmp_path / "models/cnn", "phantom")["trained_on"]) == {"synthetic data"}
+
+
+def test_a_table_for_an_image_model_is_refused(tmp_path):
+    with pytest.raises(InputError, match="holds a table, but model 'cnn' takes images"):
+        run("cnn", "wdbc", tmp_path)
