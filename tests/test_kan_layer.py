@@ -58,7 +58,7 @@ def test_values_and_two_derivatives_match_scipy(order, grid):
 
 @pytest.mark.parametrize(
     ("batch", "inputs", "outputs", "grid", "order"),
-    [(50, 201, 3, 5, 3), (7, 1, 4, 1, 0), (9000, 1, 1, 3, 2), (5, 4, 3, 200, 3), (5, 2, 3, 4, 8)],
+    [(50, 201, 3, 5, 3), (7, 1, 4, 1, 0), (9000, 1, 1, 3, 2), (50, 5, 3, 200, 3), (5, 2, 3, 4, 8)],
 )
 def test_float32_matches_scipy_on_every_path(batch, inputs, outputs, grid, order):
     weights = random_weights(inputs, outputs, grid, order)

@@ -15,10 +15,10 @@ from mammojax.layers.bspline import cardinal_bspline
 # On a CPU, looking up the order + 1 active coefficients beats a matrix product over all of them
 # once fewer than one in this many is active.
 _LOOKUP_SPARSITY = 4
-# XLA's CPU matrix product keeps to one thread when its result has fewer elements than this.
+# On a CPU, XLA keeps to one thread when the result has fewer elements than this.
 _SINGLE_THREAD_RESULT = 8192
-# With fewer input elements than this, waking a second thread costs more than it saves.
-_WORTH_A_THREAD = 8192
+# With fewer basis values than this, waking a second thread costs more than it saves.
+_WORTH_A_THREAD = 40_000
 
 
 class _Spec(NamedTuple):
@@ -66,17 +66,18 @@ def kan_forward(
     weights = (coef, scale_spline, scale_base)
 
     on_cpu = jax.default_backend() == "cpu"
-    if on_cpu and basis_count > _LOOKUP_SPARSITY * (spline_order + 1):
-        y = _by_lookup(spec, rows, *weights)
-    elif on_cpu and len(rows) * outputs < _SINGLE_THREAD_RESULT and rows.size > _WORTH_A_THREAD:
+    is_sparse = basis_count > _LOOKUP_SPARSITY * (spline_order + 1)
+    method = _by_lookup if on_cpu and is_sparse else _by_product
+    keeps_to_one_thread = on_cpu and len(rows) * outputs < _SINGLE_THREAD_RESULT
+    if keeps_to_one_thread and inputs > 1 and rows.size * basis_count > _WORTH_A_THREAD:
         # Two independent halves of the inputs run side by side.
         first, second = (
-            _by_product(spec, rows[:, half], *(weight[half] for weight in weights))
+            method(spec, rows[:, half], *(weight[half] for weight in weights))
             for half in (slice(inputs // 2), slice(inputs // 2, None))
         )
         y = first + second
     else:
-        y = _by_product(spec, rows, *weights)
+        y = method(spec, rows, *weights)
     return y.reshape(*x.shape[:-1], outputs)
 
 
