@@ -10,7 +10,10 @@ import jax
 
 
 def race(
-    contenders: dict[str, Callable[[], object]], seconds: float = 0.3, rounds: int = 3
+    contenders: dict[str, Callable[[], object]],
+    seconds: float = 0.3,
+    rounds: int = 3,
+    calls: int = 3,
 ) -> dict[str, float]:
     """Seconds per call of each contender: the median of its best round.
 
@@ -22,7 +25,7 @@ def race(
         for name, call in contenders.items():
             call()
             times: list[float] = []
-            while sum(times) < seconds or len(times) < 3:
+            while sum(times) < seconds or len(times) < calls:
                 start = time.perf_counter()
                 call()
                 times.append(time.perf_counter() - start)

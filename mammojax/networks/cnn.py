@@ -51,13 +51,13 @@ class ConvBlock(nn.Module):
 
 
 class CNN(nn.Module):
-    """(batch, height, width) in [0, 1] -> (batch, outputs).
+    """(batch, height, width) in [0, 1] -> (batch, outputs), or the dense features for None.
 
     The first kernel has three input channels, as in the papers, which feed grey images as RGB.
     With the defaults, at 128 x 128, this is the CNN of Al Muttaki et al. 2025.
     """
 
-    outputs: int = 1
+    outputs: int | None = 1
     filters: tuple[int, ...] = (32, 64, 128)
     dense: int = 256
     dropout: float = 0.5
@@ -71,4 +71,6 @@ class CNN(nn.Module):
         # Flax's default, a truncated normal, is slow to draw for millions of weights.
         dense = nn.Dense(self.dense, kernel_init=nn.initializers.lecun_uniform())
         x = nn.relu(dense(x.reshape(len(x), -1)))
+        if self.outputs is None:
+            return x
         return nn.Dense(self.outputs)(nn.Dropout(self.dropout, deterministic=not train)(x))
