@@ -12,8 +12,6 @@ from mammojax.data.classes import with_task
 from mammojax.data.images import ImageInfo, Images, survey
 from mammojax.data.listing import image_dataset
 from mammojax.data.loading import find_samples
-from mammojax.data.sheet import Sheet
-from mammojax.data.tables import table_dataset
 from mammojax.files import write_csv, write_json, write_text
 from mammojax.report.page import render_audit
 from mammojax.workdir import require_free_for_audit
@@ -59,8 +57,8 @@ def audit(
 
 def _load_readable(data: str | Path, options: DataOptions) -> tuple[Dataset, list[str]]:
     found = find_samples(data, options)
-    if isinstance(found, Sheet):
-        return with_task(table_dataset(found, options), options), []
+    if isinstance(found, Dataset):
+        return with_task(found, options), []
     results = survey([entry.source for entry in found.entries])
     entries = [e for e, r in zip(found.entries, results, strict=True) if isinstance(r, ImageInfo)]
     infos = [result for result in results if isinstance(result, ImageInfo)]

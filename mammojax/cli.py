@@ -5,6 +5,7 @@ import logging
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from mammojax.errors import InputError, TrainingError
 
@@ -49,6 +50,16 @@ def _parse_with_overrides(
     return args, {flag.removeprefix("--config."): getattr(args, flag) for flag in flags}
 
 
+def _config(source: str | None, overrides: dict[str, str]) -> Any:
+    """The config that `source` names, or else the bare keys, with the command line's changes."""
+    from mammojax.config import base_config, load_config, override
+
+    config = base_config() if source is None else load_config(source)
+    for key, text in overrides.items():
+        override(config, key, text)
+    return config
+
+
 def _run(words: list[str]) -> None:
     parser = _parser(
         "",
@@ -62,11 +73,7 @@ def _run(words: list[str]) -> None:
     parser.add_argument("--only", metavar="NAME,NAME", help="train just these models")
     args, overrides = _parse_with_overrides(parser, words)
 
-    from mammojax.config import load_config, override
-
-    config = load_config(args.config)
-    for key, text in overrides.items():
-        override(config, key, text)
+    config = _config(args.config, overrides)
 
     from mammojax.experiment import run
     from mammojax.report.terminal import print_run
@@ -100,16 +107,28 @@ def _audit(words: list[str]) -> None:
     args, overrides = _parse_with_overrides(parser, words)
 
     from mammojax.audit import audit
-    from mammojax.config import base_config, override
     from mammojax.data import DataOptions
     from mammojax.report.summary import describe_audit
 
-    config = base_config()
-    for key, text in overrides.items():
-        override(config, key, text)
+    config = _config(None, overrides)
     findings = audit(args.data, args.workdir, DataOptions(**config.data.to_dict()))
     print(*describe_audit(findings), *findings["unreadable"], sep="\n")
     print(f"Report: {args.workdir / 'report.html'}")
 
 
-_COMMANDS = {"audit": _audit, "predict": _predict}
+def _features(words: list[str]) -> None:
+    parser = _parser("features", "Export a frozen backbone's features with ids, labels and groups.")
+    parser.add_argument("--config", default="transfer", help="a config with a frozen backbone")
+    parser.add_argument("--data", required=True, help=_DATA_HELP)
+    parser.add_argument("--out", required=True, type=Path, help="the .npz file to write")
+    parser.add_argument("--only", metavar="NAME", help="the model to take (default: the first)")
+    args, overrides = _parse_with_overrides(parser, words)
+
+    from mammojax.export import export_features
+
+    config = _config(args.config, overrides)
+    written = export_features(config, args.data, args.out.expanduser(), args.only)
+    print(f"Wrote {written} to {args.out}")
+
+
+_COMMANDS = {"audit": _audit, "features": _features, "predict": _predict}

@@ -37,7 +37,7 @@ def base_config() -> ConfigDict:
                 "crops": False,
                 "ignore": (),
             },
-            "models": {},
+            "models": ConfigDict(sort_keys=False),
         }
     )
 

@@ -5,7 +5,6 @@ from pathlib import Path
 import pandas as pd
 
 from mammojax.errors import InputError
-from mammojax.estimators.inputs import new_inputs
 from mammojax.estimators.saving import load_model
 from mammojax.files import write_csv
 from mammojax.results import prediction_columns
@@ -20,10 +19,10 @@ def predict(model: str | Path, data: str | Path) -> pd.DataFrame:
         data: a table with the model's columns in any order; or an image, a folder or a manifest.
     """
     saved = load_model(model)
-    ids, inputs = new_inputs(saved.inputs, data)
+    ids, inputs = saved.inputs.read(data)
     cache_compilations()
-    probabilities = saved.estimator.predict_proba(inputs)
-    columns = prediction_columns(probabilities, saved.estimator.classes_.tolist())
+    probabilities = saved.pipeline.predict_proba(inputs)
+    columns = prediction_columns(probabilities, saved.classes)
     table = pd.DataFrame({"id": ids, **columns})
     return table.assign(trained_on="synthetic data") if saved.synthetic else table
 

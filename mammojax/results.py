@@ -10,9 +10,10 @@ import pandas as pd
 
 from mammojax.data import Dataset
 from mammojax.data.splits import Split
-from mammojax.evaluation import score_models, score_splits
+from mammojax.evaluation import compare_models, estimate, resample_metrics, score_splits
 from mammojax.files import write_csv, write_json, write_text
 from mammojax.report.page import render_run
+from mammojax.report.summary import HEADLINE
 from mammojax.workdir import FoldResult, Workdir
 
 BASELINE = "baseline"
@@ -42,6 +43,7 @@ class Results:
 
 def prediction_columns(probabilities: np.ndarray, classes: list[str]) -> dict[str, np.ndarray]:
     """`predicted` and `p_<class>`, as every file of predictions has them."""
+    probabilities = probabilities.astype(float)
     return {
         "predicted": np.array(classes, object)[probabilities.argmax(axis=1)],
         **{f"p_{name}": column for name, column in zip(classes, probabilities.T, strict=True)},
@@ -68,12 +70,22 @@ def collect_results(
     )
     predictions = table[table["model"] != BASELINE]
     classes, positive = dataset.classes, str(dataset.positive)
-    scores = score_models(table, classes, positive, BASELINE, settings["seed"])
+    draws = resample_metrics(table, classes, positive, settings["seed"])
+    for name in folds:
+        draws[name]["accuracy_over_baseline"] = (
+            draws[name]["accuracy"] - draws[BASELINE]["accuracy"]
+        )
+    scores = {name: {key: estimate(v) for key, v in draws[name].items()} for name in draws}
+    test_to_train = float(
+        np.mean([len(split.test) / dataset.is_original[split.train].sum() for split in splits])
+    )
     metrics = {
         "data": dataset.summary(),
         "protocol": settings["protocol"],
         "models": {name: scores[name] for name in folds},
         BASELINE: scores[BASELINE],
+        "comparisons": compare_models(predictions, draws, positive, test_to_train),
+        "subgroups": _subgroup_scores(predictions, dataset, settings["seed"]),
         "costs": {name: _costs(results, folder.model(name)) for name, results in folds.items()},
         "splits": [_split_counts(dataset, split) for split in splits],
         "folds": score_splits(predictions, classes, positive),
@@ -103,6 +115,20 @@ def _fold_table(dataset: Dataset, model: str, split: Split, result: FoldResult) 
     for name, values in dataset.subgroups.items():
         columns[f"subgroup_{name}" if name in columns else name] = values[rows]
     return pd.DataFrame(columns)
+
+
+def _subgroup_scores(predictions: pd.DataFrame, dataset: Dataset, seed: int) -> dict[str, Any]:
+    """{subgroup: {value: {"samples", "models"}}}, for each subgroup column of the predictions."""
+    scores: dict[str, Any] = {}
+    for column in predictions.columns[predictions.shape[1] - len(dataset.subgroups) :]:
+        for value, rows in predictions.groupby(column):
+            draws = resample_metrics(rows, dataset.classes, str(dataset.positive), seed)
+            models = {name: {key: estimate(draws[name][key]) for key in HEADLINE} for name in draws}
+            scores.setdefault(column, {})[value] = {
+                "samples": rows["id"].nunique(),
+                "models": models,
+            }
+    return scores
 
 
 def _split_counts(dataset: Dataset, split: Split) -> dict[str, int]:

@@ -1,3 +1,4 @@
+import functools
 import os
 import tarfile
 from pathlib import Path
@@ -5,9 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import safetensors.numpy
 from pictures import texture, write
+from references.make_timm import seeded_tensor
 
 from mammojax.cli import main
+from mammojax.networks.backbones.weights import expected_shapes
 
 
 @pytest.fixture(scope="session")
@@ -81,3 +85,25 @@ def scans(tmp_path_factory):
         name = f"{'malignant' if sick else 'benign'}/w{seed // 2}/{seed}.png"
         write(root / name, texture(seed) // 2 + np.uint8(100 * sick))
     return root
+
+
+@pytest.fixture(scope="session")
+def seeded_weights(tmp_path_factory):
+    """Gives a file of made-up weights for a backbone, in timm's layout."""
+
+    @functools.cache
+    def write_file(name):
+        tensors = {}
+        for shapes in expected_shapes(name).values():
+            for key, tensor in shapes.items():
+                shape = (
+                    [tensor.shape[axis] for axis in (3, 2, 0, 1)]
+                    if tensor.ndim == 4
+                    else tensor.shape
+                )
+                tensors[key] = seeded_tensor(key, shape)
+        path = tmp_path_factory.mktemp("weights") / f"{name}.safetensors"
+        safetensors.numpy.save_file(tensors, path)
+        return path
+
+    return write_file

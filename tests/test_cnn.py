@@ -13,7 +13,7 @@ from mammojax import run
 from mammojax.config import load_config
 from mammojax.errors import InputError
 from mammojax.estimators import CNNClassifier
-from mammojax.estimators.building import build_estimator
+from mammojax.estimators.building import Recipe
 from mammojax.inference import predict
 from mammojax.networks.cnn import ConvBlock
 from mammojax.networks.conv_pool import conv_pool
@@ -25,7 +25,10 @@ RNG = np.random.default_rng(0)
 @pytest.mark.parametrize(("batch_norm", "count"), [(False, 8_482_369), (True, 8_482_369 + 448)])
 def test_the_config_has_the_papers_parameter_count(batch_norm, count):
     entry = load_config("cnn").models.cnn.to_dict() | {"batch_norm": batch_norm}
-    network, size = build_estimator("cnn", entry, 0)._network(1), entry["image_size"]
+    network, size = (
+        Recipe.of("cnn", entry).build(0, on_images=True)[-1]._network(1),
+        entry["image_size"],
+    )
     init = lambda: network.init(jax.random.key(0), jnp.ones((1, size, size)), None, False)  # noqa: E731
     assert sum(leaf.size for leaf in jax.tree.leaves(jax.eval_shape(init)["params"])) == count
 

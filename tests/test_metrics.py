@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 from sklearn import metrics as sk
 
-from mammojax.evaluation import score_models, weighted_metrics
+from mammojax.evaluation import estimate, resample_metrics, weighted_metrics
 
 
 @pytest.mark.parametrize("classes", [2, 3, 5])
@@ -57,8 +57,9 @@ def table(sick, p, groups, model="m", repeat=0):
     return pd.DataFrame(columns).assign(model=model, repeat=repeat)
 
 
-def score(*tables, **options):
-    return score_models(pd.concat(tables), ["a", "b"], "a", **options)
+def score(*tables):
+    draws = resample_metrics(pd.concat(tables), ["a", "b"], "a")
+    return {model: {key: estimate(v) for key, v in draws[model].items()} for model in draws}
 
 
 RNG = np.random.default_rng(0)
@@ -82,9 +83,11 @@ def test_copies_and_repeats_do_not_narrow_an_interval():
     assert repeated == pytest.approx(once)
 
 
-def test_margin_over_the_baseline_is_paired():
-    scores = score(table(SICK, P, ROWS), table(SICK, P, ROWS, "base"), baseline="base")
-    assert scores["m"]["accuracy_over_baseline"] == {"value": 0, "low": 0, "high": 0}
+def test_all_models_see_the_same_resamples():
+    draws = resample_metrics(
+        pd.concat([table(SICK, P, ROWS), table(SICK, P, ROWS, "twin")[::-1]]), ["a", "b"], "a"
+    )
+    np.testing.assert_allclose(draws["m"]["auc"], draws["twin"]["auc"])
 
 
 def test_undefined_metrics_are_none():

@@ -5,13 +5,21 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import pytest
+from ml_collections import ConfigDict
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import BaseCrossValidator, BaseShuffleSplit
+from sklearn.model_selection._split import _CVIterableWrapper
+from sklearn.preprocessing import LabelEncoder
 
 from mammojax import experiment, run
 from mammojax.config import load_config, packaged_configs
 from mammojax.data import load_dataset, splits
 from mammojax.estimators import network
+from mammojax.estimators.building import Recipe
+from mammojax.estimators.inputs import ImageInput, TableInput
+from mammojax.networks.backbones import BACKBONES, weights
+
+SMALL = {"epochs": 1, "image_size": 32, "n_estimators": 3, "filters": (4,), "dense": 8}
 
 
 @dataclass
@@ -30,21 +38,27 @@ def quick(name, protocol="grouped"):
     config = load_config(name)
     config.protocol, config.folds = protocol, 2
     for entry in config.models.values():
-        if "epochs" in entry:
-            entry.epochs = 1
-        if "image_size" in entry:
-            entry.image_size = 16
+        shrink(entry)
     return config
+
+
+def shrink(entry):
+    entry.update({key: value for key, value in SMALL.items() if key in entry})
+    if entry.get("image_features") in BACKBONES:
+        entry.image_features = "resnet18"
+    for part in entry.values():
+        if isinstance(part, ConfigDict):
+            shrink(part)
 
 
 def sample_keys(inputs):
     return [row.tobytes() for row in np.asarray(inputs)]
 
 
-def spy_on_fits(monkeypatch, dataset, inputs):
+def spy_on_fits(monkeypatch, dataset):
     """Record each whole fit. A scikit-learn fit or an inner split outside of one fails."""
     fits, active = [], []
-    row_of = {key: row for row, key in enumerate(sample_keys(inputs))}
+    row_of = {}
 
     def wrap(owner, name, spy):
         original = getattr(owner, name)
@@ -55,8 +69,14 @@ def spy_on_fits(monkeypatch, dataset, inputs):
         fits.append(Fit([row_of[key] for key in sample_keys(X)]))
         assert groups.tolist() == dataset.groups[fits[-1].rows].tolist()
         active.append(fits[-1])
-        original(estimator, X, y, groups)
+        fitted = original(estimator, X, y, groups)
         active.pop()
+        return fitted
+
+    def all_inputs(original, *args):
+        X = original(*args)
+        row_of.update({key: row for row, key in enumerate(sample_keys(X))})
+        return X
 
     def any_fit(original, estimator, *args, **kw):
         assert active, f"{type(estimator).__name__} was fitted outside a fold"
@@ -73,11 +93,15 @@ def spy_on_fits(monkeypatch, dataset, inputs):
             yield sides
 
     wrap(experiment, "fit_by_group", whole_fit)
+    wrap(TableInput, "of", all_inputs)
+    wrap(ImageInput, "of", all_inputs)
     wrap(splits, "inner_split", our_split)
-    for cls in family(BaseEstimator):
+    # A LabelEncoder sees only the names of the classes.
+    for cls in family(BaseEstimator) - {LabelEncoder}:
         for name in {"fit", "fit_transform", "partial_fit"} & vars(cls).keys():
             wrap(cls, name, any_fit)
-    for cls in family(BaseCrossValidator) | family(BaseShuffleSplit):
+    # The wrapper only replays a list of splits, which was seen when a splitter made it.
+    for cls in (family(BaseCrossValidator) | family(BaseShuffleSplit)) - {_CVIterableWrapper}:
         if "split" in vars(cls):
             wrap(cls, "split", their_split)
     # So that these small folds are split again, as large ones are.
@@ -85,17 +109,27 @@ def spy_on_fits(monkeypatch, dataset, inputs):
     return fits
 
 
+def cases():
+    for name in packaged_configs():
+        recipes = [Recipe.of(*item) for item in load_config(name).models.to_dict().items()]
+        if all(recipe.takes_tables for recipe in recipes):
+            yield name, "table"
+        if all(recipe.image_size for recipe in recipes):
+            yield name, "images"
+
+
 @pytest.mark.parametrize("protocol", ["grouped", "paper"])
-@pytest.mark.parametrize("name", packaged_configs())
+@pytest.mark.parametrize(("name", "kind"), list(cases()))
 def test_no_fit_sees_a_test_sample_or_splits_a_group(
-    name, protocol, patients, scans, save, tmp_path, monkeypatch
+    name, kind, protocol, patients, scans, save, seeded_weights, tmp_path, monkeypatch
 ):
+    monkeypatch.setattr(weights, "_download", seeded_weights)
     config = quick(name, protocol)
-    takes_images = any("image_size" in entry for entry in config.models.values())
-    data = scans if takes_images else save(patients)
+    if name == "classical":
+        config.models.svm.search = {"C": (0.1, 1.0)}  # Calibration inside a search.
+    data = scans if kind == "images" else save(patients)
     dataset = load_dataset(data)
-    inputs = dataset.inputs.resized(16) if takes_images else dataset.inputs.values
-    fits = spy_on_fits(monkeypatch, dataset, inputs)
+    fits = spy_on_fits(monkeypatch, dataset)
     predictions = run(config, data, tmp_path / "run").predictions
 
     remaining = iter(fits)
@@ -115,7 +149,10 @@ def test_no_fit_sees_a_test_sample_or_splits_a_group(
             sizes = set(np.unique(groups, return_counts=True)[1])
             assert max(sizes) > 1
             assert sizes <= true_sizes
-    if any("validation_fraction" in entry for entry in config.models.values()):
+    if any(
+        "validation_fraction" in entry or entry.estimator == "SVC"
+        for entry in config.models.values()
+    ):
         assert any(fit.inner_splits for fit in fits)
 
 

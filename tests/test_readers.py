@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 from mammojax.data import DataOptions, load_dataset
 from mammojax.data.splits import protocol_splits
 from mammojax.errors import InputError
-from mammojax.estimators.inputs import new_inputs
+from mammojax.estimators.inputs import ImageInput
 
 # File names; then each one's label and group, in the order of their sorted paths.
 FOLDERS = {
@@ -208,5 +208,4 @@ def test_mias_crops_give_nothing_away_by_size_or_background(mias):
 
 
 def test_a_model_of_crops_predicts_on_crops(mias):
-    description = {"image_size": 16, "bit_depth": None, "crops": True}
-    assert new_inputs(description, mias)[0][:2] == ["mdb001.pgm#1", "mdb002.pgm#1"]
+    assert ImageInput(16, None, crops=True).read(mias)[0][:2] == ["mdb001.pgm#1", "mdb002.pgm#1"]

@@ -137,7 +137,7 @@ def test_a_stopped_run_goes_on_and_only_adds_models(patients, save, tmp_path, mo
         calls.append(arguments)
         if len(calls) == 3:
             raise KeyboardInterrupt
-        fit(*arguments)
+        return fit(*arguments)
 
     monkeypatch.setattr(experiment, "fit_by_group", stopping)
     with pytest.raises(KeyboardInterrupt):

@@ -67,8 +67,8 @@ def with_task(dataset: Dataset, options: DataOptions) -> Dataset:
     return replace(dataset, positive=positive)
 
 
-def require_positive(dataset: Dataset) -> str:
-    """The positive class of a data set that can be trained on."""
+def require_positive(dataset: Dataset) -> None:
+    """Training needs two classes or more, and to know which is the positive one."""
     if len(dataset.classes) < 2:
         raise InputError(
             f"{dataset.name}: every sample is {dataset.classes[0]!r}; training needs two classes."
@@ -78,7 +78,6 @@ def require_positive(dataset: Dataset) -> str:
             f"{dataset.name}: cannot tell which of the classes {listing(dataset.classes)} is the "
             "positive one (the disease). Name it with --config.data.positive=NAME."
         )
-    return dataset.positive
 
 
 def _first_of(keys: Iterable[str], classes: list[str]) -> str | None:

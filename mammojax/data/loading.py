@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mammojax.data.classes import with_task
 from mammojax.data.dataset import DataOptions, Dataset
+from mammojax.data.feature_file import is_feature_file, read_feature_file
 from mammojax.data.images import require_readable, survey
 from mammojax.data.listing import Listing, image_dataset
 from mammojax.data.readers.breastmnist import download_breastmnist, read_breastmnist
@@ -36,14 +37,14 @@ def load_dataset(
     """
     options = options or DataOptions()
     found = find_samples(source, options)
-    if isinstance(found, Sheet):
-        return with_task(table_dataset(found, options), options)
+    if isinstance(found, Dataset):
+        return with_task(found, options)
     infos = require_readable(survey([entry.source for entry in found.entries], image_sizes))
     return with_task(image_dataset(found, infos), options)
 
 
-def find_samples(source: str | Path, options: DataOptions) -> Sheet | Listing:
-    """A table of features, or the labelled images of whichever layout `source` has."""
+def find_samples(source: str | Path, options: DataOptions) -> Dataset | Listing:
+    """A data set of features, or the labelled images of whichever layout `source` has."""
     found = _open(source)
     if isinstance(found, Tree):
         if known := _read_annotated(found, options.crops):
@@ -55,18 +56,24 @@ def find_samples(source: str | Path, options: DataOptions) -> Sheet | Listing:
         found = read_manifest(found, _folder_of(found), column, options)
     if options.crops:
         raise InputError(f"{source}: data.crops works on MIAS and CBIS-DDSM only.")
+    return table_dataset(found, options) if isinstance(found, Sheet) else found
+
+
+def find_table(source: str | Path) -> Sheet | Dataset:
+    """A table to predict on, which needs no labels."""
+    found = _open(source)
+    if not isinstance(found, Sheet | Dataset):
+        raise InputError(f"{source}: this model was trained on a table, and cannot take images.")
     return found
 
 
-def find_unlabelled(source: str | Path, images: bool, crops: bool) -> Sheet | dict[str, Source]:
-    """What a model of `images`, or of tables, is to predict on: images by id, or a table."""
+def find_images(source: str | Path, crops: bool) -> dict[str, Source]:
+    """Images to predict on, by id. They need no labels."""
     found = _open(source)
-    if not images:
-        if isinstance(found, Sheet):
-            return found
-        raise InputError(f"{source}: this model was trained on a table, and cannot take images.")
     if isinstance(found, Path):
         return {found.name: FileSource(found)}
+    if isinstance(found, Dataset):
+        raise InputError(f"{source}: this model takes images, not exported features.")
     if isinstance(found, Sheet):
         folder = _folder_of(found)
         if column := path_column(found, folder, DataOptions()):
@@ -82,7 +89,7 @@ def find_unlabelled(source: str | Path, images: bool, crops: bool) -> Sheet | di
     return {entry.id: entry.source for entry in entries}
 
 
-def _open(source: str | Path) -> Sheet | Listing | Tree | Path:
+def _open(source: str | Path) -> Sheet | Dataset | Listing | Tree | Path:
     """What `source` is, before any label is looked for. A `Path` is a single image."""
     if source == "wdbc":
         return wdbc_sheet()
@@ -99,7 +106,7 @@ def _open(source: str | Path) -> Sheet | Listing | Tree | Path:
     if suffix in TABLE_SUFFIXES:
         return name_wisconsin(read_sheet(path))
     if suffix == ".npz":
-        return read_breastmnist(path)
+        return read_feature_file(path) if is_feature_file(path) else read_breastmnist(path)
     if is_image(path):
         return path
     if patches := read_skooch(Tree(path.parent, [], [], [path])):
@@ -131,7 +138,7 @@ def _read_tree(tree: Tree, options: DataOptions) -> Listing:
             )
         return manifest or read_folders(tree)
     arrays = [path for path in tree.others if path.suffix.lower() == ".npz"]
-    if len(arrays) == 1:
+    if len(arrays) == 1 and not is_feature_file(arrays[0]):
         return read_breastmnist(arrays[0])
     files = [tree.id_of(path) for path in tree.others]
     advice = f" Pass one of its files, or unpack it: {listing(files)}." if files else ""

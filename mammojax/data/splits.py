@@ -55,6 +55,15 @@ def groups_required() -> Iterator[None]:
         _groups_required.reset(token)
 
 
+def inner_folds(labels: np.ndarray, groups: np.ndarray | None, folds: int, seed: int) -> np.ndarray:
+    """`assign_folds` for a split inside a fit. Every such split comes through here."""
+    if groups is None:
+        if _groups_required.get():
+            raise RuntimeError("An inner split was not given the run's groups; route them to it.")
+        groups = np.arange(len(labels))
+    return assign_folds(labels, groups, folds, seed)
+
+
 def inner_split(
     labels: np.ndarray, groups: np.ndarray | None, fraction: float, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -63,14 +72,11 @@ def inner_split(
     Nothing is held out when either side would lack a class.
     """
     rows = np.arange(len(labels))
-    if groups is None:
-        if _groups_required.get():
-            raise RuntimeError("An inner split was not given the run's groups; route them to it.")
-        groups = rows
-    held_out = assign_folds(labels, groups, max(2, round(1 / fraction)), seed) == 0
-    if set(labels[held_out]) != set(labels[~held_out]):
-        return rows, rows[:0]
-    return rows[~held_out], rows[held_out]
+    fold_of = inner_folds(labels, groups, max(2, round(1 / fraction)), seed)
+    for held_out in (fold_of == fold for fold in np.unique(fold_of)):
+        if set(labels[held_out]) == set(labels[~held_out]):
+            return rows[~held_out], rows[held_out]
+    return rows, rows[:0]
 
 
 def protocol_splits(

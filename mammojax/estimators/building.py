@@ -1,58 +1,171 @@
 """From a model's entry in a config to a fitted estimator."""
 
+import pkgutil
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 import sklearn
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, clone
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
+from mammojax.data import Dataset
+from mammojax.data.features import Features
 from mammojax.data.splits import groups_required
 from mammojax.errors import InputError, listing
-from mammojax.estimators.cnn import CNNClassifier
-from mammojax.estimators.kan import KANClassifier
+from mammojax.estimators.adapters import CalibratedByGroup, LeadingComponents
+from mammojax.estimators.folds import GroupedFolds
+from mammojax.estimators.inputs import IMAGE_FEATURES, MAX_IMAGE_SIZE, ImageInput, TableInput
+from mammojax.networks.backbones import BACKBONES
 
-MAX_IMAGE_SIZE = 1024
-ESTIMATORS: dict[str, type[BaseEstimator]] = {
-    cls.__name__: cls for cls in (KANClassifier, CNNClassifier)
+# Each class's module, which is imported when a config names the class.
+ESTIMATORS = {
+    "AdaBoostClassifier": "mammojax.estimators.adapters",
+    "C45Classifier": "mammojax.estimators.c45",
+    "CNNClassifier": "mammojax.estimators.cnn",
+    "DecisionTreeClassifier": "sklearn.tree",
+    "FineTunedClassifier": "mammojax.estimators.transfer",
+    "GaussianNB": "sklearn.naive_bayes",
+    "HybridClassifier": "mammojax.estimators.hybrid",
+    "KANClassifier": "mammojax.estimators.kan",
+    "KNeighborsClassifier": "sklearn.neighbors",
+    "LGBMClassifier": "lightgbm.sklearn",
+    "LogisticRegression": "sklearn.linear_model",
+    "RandomForestClassifier": "sklearn.ensemble",
+    "SVC": "sklearn.svm",
+    "XGBClassifier": "xgboost.sklearn",
 }
+_FINAL_STEP = "classify"
 
 
-def build_estimator(name: str, entry: dict[str, Any], seed: int) -> BaseEstimator:
-    """`entry` holds the `estimator`'s class name, its parameters and, for images, `image_size`."""
-    params = dict(entry)
-    kind = params.pop("estimator", None)
-    image_size = params.pop("image_size", None)
+@dataclass(frozen=True)
+class Recipe:
+    """A model's entry in a config: the keys below, and the estimator's own parameters.
+
+    Attributes:
+        estimator: a name in `ESTIMATORS`.
+        image_size: side of the square that images are stretched to. None: tables only.
+        image_features: what a classifier of vectors sees of an image.
+        image_weights: a backbone's safetensors file; by default, from the Hugging Face hub.
+        image_components: principal components to reduce those features to.
+        scale: whether to standardise the features.
+        search: values to try for some of the estimator's parameters.
+    """
+
+    name: str
+    params: dict[str, Any]
+    estimator: str | None = None
+    image_size: int | None = None
+    image_features: str = "pixels"
+    image_weights: str | None = None
+    image_components: int | None = None
+    scale: bool = False
+    search: dict[str, Any] | None = None
+
+    @classmethod
+    def of(cls, name: str, entry: dict[str, Any]) -> "Recipe":
+        params = dict(entry)
+        own = {f.name: params.pop(f.name) for f in fields(cls)[2:] if f.name in params}
+        return cls(name, params, **own)
+
+    def __post_init__(self) -> None:
+        if self.image_size not in (None, *range(16, MAX_IMAGE_SIZE + 1)):
+            raise InputError(
+                f"models.{self.name}.image_size must lie between 16 and {MAX_IMAGE_SIZE}."
+            )
+        if self.image_features not in IMAGE_FEATURES:
+            raise InputError(
+                f"models.{self.name}.image_features is {self.image_features!r}; choose from "
+                f"{listing(IMAGE_FEATURES, 40)}."
+            )
+        known = self._classifier(seed=0).get_params()
+        for key, values in (self.search or {}).items():
+            if key not in known or not isinstance(values, tuple | list):
+                raise InputError(
+                    f"models.{self.name}.search.{key} must list values for a parameter of "
+                    f"{self.estimator}."
+                )
+
+    @property
+    def takes_tables(self) -> bool:
+        return self._takes_vectors and self.image_features not in BACKBONES
+
+    @property
+    def _takes_vectors(self) -> bool:
+        return not get_tags(self._classifier(seed=0)).input_tags.three_d_array
+
+    def input_for(self, dataset: Dataset, crops: bool) -> Any:
+        """The `TableInput` or `ImageInput` that feeds this model with `dataset`."""
+        if isinstance(dataset.inputs, Features):
+            if not self.takes_tables:
+                raise InputError(
+                    f"{dataset.name}: holds a table, but model {self.name!r} takes images."
+                )
+            return TableInput(dataset.inputs.schema)
+        if self.image_size is None:
+            raise InputError(
+                f"{dataset.name}: holds images, but model {self.name!r} has no image_size, so it "
+                "takes a table."
+            )
+        features = self.image_features if self._takes_vectors else None
+        return ImageInput(
+            self.image_size, features, dataset.inputs.depth, crops, self.image_weights
+        )
+
+    def build(self, seed: int, on_images: bool) -> BaseEstimator:
+        """Everything that is fitted, as one estimator."""
+        classifier, prefix = self._classifier(seed), f"{_FINAL_STEP}__"
+        steps: list[tuple[str, BaseEstimator]] = []
+        if not on_images and (self.estimator != "C45Classifier"):  # C4.5 has its own way with gaps.
+            steps.append(("impute", SimpleImputer(strategy="median", keep_empty_features=True)))
+        if self.scale:
+            steps.append(("scale", StandardScaler()))
+        if on_images and self.image_components:
+            steps.append(("reduce", LeadingComponents(self.image_components, seed)))
+        if not hasattr(classifier, "predict_proba"):
+            classifier = CalibratedByGroup(classifier, seed)
+            prefix += "estimator__"
+        pipeline = Pipeline([*steps, (_FINAL_STEP, classifier)])
+        if not self.search:
+            return pipeline
+        grid = {prefix + key: list(values) for key, values in self.search.items()}
+        folds = GroupedFolds(3, seed)
+        return GridSearchCV(pipeline, grid, scoring="accuracy", cv=folds, error_score="raise")
+
+    def _classifier(self, seed: int) -> BaseEstimator:
+        return _estimator(f"models.{self.name}", {"estimator": self.estimator, **self.params}, seed)
+
+
+def _estimator(key: str, entry: Any, seed: int) -> Any:
+    """An entry as an estimator. Entries inside it, such as a hybrid's members, become ones too."""
+    if not isinstance(entry, dict):
+        return entry
+    params = {name: _estimator(f"{key}.{name}", value, seed) for name, value in entry.items()}
+    if "estimator" not in params:
+        return params
+    kind = params.pop("estimator")
     if kind not in ESTIMATORS:
-        raise InputError(f"models.{name}.estimator is {kind!r}; choose from {listing(ESTIMATORS)}.")
-    estimator = ESTIMATORS[kind]()
+        raise InputError(f"{key}.estimator is {kind!r}; choose from {listing(ESTIMATORS, 40)}.")
+    estimator = pkgutil.resolve_name(f"{ESTIMATORS[kind]}:{kind}")()
     defaults = {"random_state": seed, "progress": True}
-    accepted = {key: defaults[key] for key in defaults.keys() & estimator.get_params().keys()}
+    accepted = {name: defaults[name] for name in defaults.keys() & estimator.get_params().keys()}
     try:
-        estimator.set_params(**accepted | params)._validate_params()
+        estimator.set_params(**accepted | params)
+        if hasattr(estimator, "_parameter_constraints"):
+            estimator._validate_params()
     except ValueError as error:
-        raise InputError(f"models.{name}: {error}") from error
-    if get_tags(estimator).input_tags.three_d_array:
-        if not (isinstance(image_size, int) and 0 < image_size <= MAX_IMAGE_SIZE):
-            raise InputError(f"models.{name}.image_size must lie between 1 and {MAX_IMAGE_SIZE}.")
-        return estimator
-    if image_size is not None:
-        raise InputError(f"models.{name}: {kind} takes a table, so it has no image_size.")
-    imputer = SimpleImputer(strategy="median", keep_empty_features=True)
-    return Pipeline([("impute", imputer), ("classify", estimator)])
+        raise InputError(f"{key}: {error}") from error
+    return estimator
 
 
-def fit_by_group(estimator: BaseEstimator, X: Any, y: np.ndarray, groups: np.ndarray) -> None:
-    """Fit so that `groups` reach every inner split; one that they miss raises an error."""
+def fit_by_group(estimator: BaseEstimator, X: Any, y: np.ndarray, groups: np.ndarray) -> Pipeline:
+    """A fitted copy. `groups` reach every inner split; one that they miss raises an error."""
     with sklearn.config_context(enable_metadata_routing=True), groups_required():
         wanted = get_routing_for_object(estimator).consumes("fit", ["groups"])
-        estimator.fit(X, y, **({"groups": groups} if wanted else {}))
-
-
-def parameter_count(estimator: BaseEstimator) -> int | None:
-    """Number of trained weights, for a network."""
-    final = estimator[-1] if isinstance(estimator, Pipeline) else estimator
-    return getattr(final, "n_parameters_", None)
+        fitted = clone(estimator).fit(X, y, **({"groups": groups} if wanted else {}))
+    return fitted.best_estimator_ if isinstance(fitted, GridSearchCV) else fitted

@@ -1,50 +1,135 @@
-"""The stateless side of a model: how samples become its estimator's `X`.
+"""The stateless side of a model: how samples become its estimator's `X`."""
 
-A description of it is saved with the model: `columns` for a table, and `image_size`, `bit_depth`
-and `crops` for images.
-"""
-
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
+import jax
 import numpy as np
 
-from mammojax.data import Dataset
 from mammojax.data.columns import sample_ids
-from mammojax.data.features import Features, match_features
-from mammojax.data.images import ImageArray, Images, require_readable, survey
-from mammojax.data.loading import find_unlabelled
+from mammojax.data.features import Features, Schema, match_features
+from mammojax.data.images import (
+    ImageArray,
+    Images,
+    cache_path,
+    require_readable,
+    save_array,
+    survey,
+)
+from mammojax.data.loading import find_images, find_table
 from mammojax.data.sheet import Sheet
 from mammojax.errors import InputError
+from mammojax.networks.backbones import BACKBONES
+from mammojax.networks.backbones.weights import load_weights
+from mammojax.networks.transfer import Transfer, under_backbone
+from mammojax.progress import with_progress
+from mammojax.training import forward
+
+MAX_IMAGE_SIZE = 1024
+IMAGE_FEATURES = ("pixels", "hog", *BACKBONES)
+_IMAGES_AT_ONCE = 32
 
 
-def training_inputs(
-    name: str, image_size: int | None, dataset: Dataset, crops: bool
-) -> tuple[np.ndarray | ImageArray, dict[str, Any]]:
-    """All of a data set's samples for model `name`, and the description to save."""
-    inputs = dataset.inputs
-    if isinstance(inputs, Features) and image_size is None:
-        return inputs.values, {"columns": inputs.schema}
-    if isinstance(inputs, Images) and image_size is not None:
-        description = {"image_size": image_size, "bit_depth": inputs.depth, "crops": crops}
-        return inputs.resized(image_size), description
-    has, needs = ("images", "a table") if image_size is None else ("a table", "images")
-    raise InputError(f"{dataset.name}: holds {has}, but model {name!r} takes {needs}.")
+@dataclass(frozen=True)
+class TableInput:
+    columns: Schema
+
+    def of(self, features: Features) -> np.ndarray:
+        return features.values
+
+    def read(self, source: str | Path) -> tuple[list[str], np.ndarray]:
+        """The ids and inputs of new samples, prepared as the training samples were."""
+        found = find_table(source)
+        if isinstance(found, Sheet):
+            return sample_ids(found).tolist(), match_features(found, self.columns).values
+        if not isinstance(found.inputs, Features) or found.inputs.schema != self.columns:
+            raise InputError(f"{source}: these are not the features that the model was trained on.")
+        return found.ids.tolist(), found.inputs.values
 
 
-def new_inputs(
-    description: dict[str, Any], source: str | Path
-) -> tuple[list[str], np.ndarray | ImageArray]:
-    """The ids and inputs of new samples, prepared as the training samples were."""
-    found = find_unlabelled(source, "image_size" in description, description.get("crops", False))
-    if isinstance(found, Sheet):
-        return sample_ids(found).tolist(), match_features(found, description["columns"]).values
-    sources, size = list(found.values()), description["image_size"]
-    images = Images.of(sources, require_readable(survey(sources, [size])))
-    depth = description["bit_depth"] or images.depth
-    if depth and images.depth and images.depth > depth:
-        raise InputError(
-            f"{source}: holds {images.depth}-bit images, but the model was trained on {depth}-bit "
-            "ones. Save them on the training images' scale, or in a format that states the depth."
+@dataclass(frozen=True)
+class ImageInput:
+    """Images stretched to a square, as they are or as one vector each.
+
+    Attributes:
+        features: "pixels", "hog", a frozen backbone's name, or None for the images themselves.
+        bit_depth: of the training files that did not state theirs.
+        crops: whether the samples were lesion crops.
+        weights: the backbone's safetensors file, or None for the hub's.
+    """
+
+    size: int
+    features: str | None
+    bit_depth: int | None = None
+    crops: bool = False
+    weights: str | None = None
+
+    def of(self, images: Images) -> np.ndarray | ImageArray:
+        resized = images.resized(self.size)
+        if self.features is None:
+            return resized
+        if self.features == "pixels":
+            return np.asarray(resized).reshape(len(resized), -1)
+        if self.features == "hog":
+            return _cached_features(resized, "hog", _hog)
+        return _backbone_features(resized, self.features, self.weights)
+
+    def read(self, source: str | Path) -> tuple[list[str], np.ndarray | ImageArray]:
+        """The ids and inputs of new samples, prepared as the training samples were."""
+        found = find_images(source, self.crops)
+        sources = list(found.values())
+        images = Images.of(sources, require_readable(survey(sources, [self.size])))
+        if self.bit_depth and (images.depth or 0) > self.bit_depth:
+            raise InputError(
+                f"{source}: holds {images.depth}-bit images, but the model was trained on "
+                f"{self.bit_depth}-bit ones. Save them on the training images' scale, or in a "
+                "format that states the depth."
+            )
+        return list(found), self.of(replace(images, depth=self.bit_depth or images.depth))
+
+
+def _cached_features(
+    images: ImageArray, kind: str, compute: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """One vector for each image, computed once for each distinct image and `kind`."""
+    paths = [
+        cache_path(
+            digest,
+            hashlib.sha256(f"{kind} {images.size} {gain}".encode()).hexdigest()[:16] + ".npy",
         )
-    return list(found), Images(sources, images.infos, depth).resized(size)
+        for digest, gain in zip(images.digests, images.gains, strict=True)
+    ]
+    missing = list({path: row for row, path in enumerate(paths) if not path.exists()}.values())
+    starts = range(0, len(missing), _IMAGES_AT_ONCE)
+    for start in with_progress(starts, len(starts), "Computing features"):
+        rows = missing[start : start + _IMAGES_AT_ONCE]
+        for row, vector in zip(rows, compute(np.asarray(images[rows])), strict=True):
+            save_array(paths[row], vector.astype(np.float32))
+    return np.stack([np.load(path) for path in paths])
+
+
+def feature_batch() -> int:
+    """A CPU is fastest while a batch's activations stay in its cache."""
+    return 4 if jax.default_backend() == "cpu" else _IMAGES_AT_ONCE
+
+
+def _backbone_features(images: ImageArray, name: str, path: str | None) -> np.ndarray:
+    backbone = BACKBONES[name].network
+    if images.size < backbone.smallest_image:
+        raise InputError(f"{name} needs an image_size of at least {backbone.smallest_image}.")
+    weights, digest = load_weights(name, path), hashlib.sha256()
+    for tensor in jax.tree.leaves(weights):
+        digest.update(tensor)
+    network, variables = Transfer(backbone), jax.device_put(under_backbone(weights))
+    return _cached_features(
+        images, digest.hexdigest(), lambda x: forward(network, variables, x, feature_batch())
+    )
+
+
+def _hog(images: np.ndarray) -> np.ndarray:
+    """Dalal and Triggs's histograms: nine directions in cells of 8 pixels, in blocks of 2 x 2."""
+    from skimage.feature import hog  # Slow to import.
+
+    return np.stack([hog(image, cells_per_block=(2, 2)) for image in images])

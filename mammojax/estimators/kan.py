@@ -70,19 +70,7 @@ class KANClassifier(NetworkClassifier):
         random_state: int | np.random.RandomState | None = None,
         progress: bool = False,
     ) -> None:
-        self.hidden = hidden
-        self.grid_size = grid_size
-        self.spline_order = spline_order
-        self.epochs = epochs
-        self.batch_size = batch_size
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.schedule = schedule
-        self.validation_fraction = validation_fraction
-        self.patience = patience
-        self.refit = refit
-        self.random_state = random_state
-        self.progress = progress
+        self._keep_parameters(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train on (samples, features). The inner split keeps each of `groups` on one side."""

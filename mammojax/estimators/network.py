@@ -69,16 +69,13 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
     }
     _prediction_batch: ClassVar[int]
 
-    epochs: int
-    batch_size: int | None
-    learning_rate: float
-    weight_decay: float | None
-    schedule: str
-    validation_fraction: float
-    patience: int | None
-    refit: bool
-    random_state: int | np.random.RandomState | None
-    progress: bool
+    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's arguments unchanged, as scikit-learn asks."""
+        for name in self._get_param_names():
+            setattr(self, name, arguments[name])
+
+    def _pretrained(self) -> training.Variables | None:
+        return None
 
     def _network(self, outputs: int) -> nn.Module:
         raise NotImplementedError
@@ -122,7 +119,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
             logits = self._logits(variables, held_out_inputs)
             return _best_temperature(logits, targets[held_out], weights[held_out])
 
-        task, decay = self._task(), self.weight_decay
+        task, pretrained, decay = self._task(), self._pretrained(), self.weight_decay
         settings = training.Settings(
             epochs=self.epochs,
             batch_size=self.batch_size,
@@ -137,12 +134,13 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         # The loss is judged after calibration, which would mend mere overconfidence anyway.
         validate = (lambda variables: calibrate(variables)[1]) if len(held_out) else None
         self.variables_, self.epochs_, self.history_ = training.train(
-            task, settings, inputs[fitted], targets[fitted], weights[fitted], validate
+            task, settings, inputs[fitted], targets[fitted], weights[fitted], validate, pretrained
         )
         self.temperature_ = calibrate(self.variables_)[0] if len(held_out) else 1.0
         if self.refit and len(held_out):
             settings = replace(settings, stop_epoch=self.epochs_)
-            self.variables_ = training.train(task, settings, inputs, targets, weights).variables
+            again = training.train(task, settings, inputs, targets, weights, None, pretrained)
+            self.variables_ = again.variables
         self.n_parameters_ = sum(leaf.size for leaf in jax.tree.leaves(self.variables_["params"]))
 
     def _logits(self, variables: training.Variables, inputs: training.Rows) -> np.ndarray:

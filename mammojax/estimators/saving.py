@@ -1,50 +1,75 @@
-"""A fitted model as a folder: `model.json` and `estimator.skops`, with no pickle."""
+"""A fitted model as a folder: `model.json`, `estimator.skops` and any backbone, with no pickle."""
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 import skops.io
-from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 
 from mammojax.errors import InputError, listing
-from mammojax.estimators.building import ESTIMATORS, parameter_count
+from mammojax.estimators.building import ESTIMATORS
+from mammojax.estimators.inputs import ImageInput, TableInput
 from mammojax.files import atomic, write_json
+from mammojax.networks.backbones import BACKBONES
+from mammojax.networks.backbones.weights import load_weights, save_weights
 
 FORMAT_VERSION = 1
 
-_TRUSTED = [f"{cls.__module__}.{cls.__name__}" for cls in ESTIMATORS.values()] + ["numpy.dtype"]
+_BACKBONE_FILE = "backbone.safetensors"
+_DISTANCES = ("Chebyshev", "Euclidean", "Manhattan", "Minkowski")
+# Beside what skops trusts by itself.
+_TRUSTED = [
+    *(f"{module}.{name}" for name, module in ESTIMATORS.items()),
+    "collections.OrderedDict",
+    "lightgbm.basic.Booster",
+    "mammojax.estimators.adapters.CalibratedByGroup",
+    "mammojax.estimators.adapters.LeadingComponents",
+    "numpy.dtype",
+    "sklearn.calibration._CalibratedClassifier",
+    "sklearn.calibration._SigmoidCalibration",
+    *(f"sklearn.metrics._dist_metrics.{kind}Distance64" for kind in _DISTANCES),
+    "sklearn.neighbors._ball_tree.BallTree",
+    "sklearn.neighbors._kd_tree.KDTree",
+    "sklearn.tree._tree.Tree",
+    "xgboost.core.Booster",
+]
 
 
 @dataclass(frozen=True)
 class Model:
-    """An estimator, and all that is needed to feed it new samples.
+    """A pipeline, and all that is needed to feed it new samples.
 
     Attributes:
-        inputs: how samples become the estimator's `X`: see `mammojax.estimators.inputs`.
+        pipeline: predicts the numbers of `classes`.
         synthetic: whether it was trained on generated data.
     """
 
-    estimator: BaseEstimator
-    inputs: dict[str, Any]
+    pipeline: Pipeline
+    inputs: TableInput | ImageInput
+    classes: list[str]
     positive: str
     synthetic: bool
 
 
 def save_model(model: Model, folder: Path) -> None:
-    content = skops.io.dumps(model.estimator)
+    content = skops.io.dumps(model.pipeline)
     with atomic(folder) as scratch:
+        scratch.mkdir()
+        inputs = model.inputs
+        if isinstance(inputs, ImageInput) and inputs.features in BACKBONES:
+            save_weights(load_weights(inputs.features, inputs.weights), scratch / _BACKBONE_FILE)
+            inputs = replace(inputs, weights=_BACKBONE_FILE)
         description = {
             "format": FORMAT_VERSION,
             "mammojax": metadata.version("mammojax"),
-            "classes": model.estimator.classes_.tolist(),
+            "classes": model.classes,
             "positive": model.positive,
             "synthetic": model.synthetic,
-            "inputs": model.inputs,
-            "parameters": parameter_count(model.estimator),
+            "inputs": asdict(inputs),
+            "parameters": getattr(model.pipeline[-1], "n_parameters_", None),
             "sha256": hashlib.sha256(content).hexdigest(),
         }
         write_json(scratch / "model.json", description)
@@ -75,8 +100,13 @@ def load_model(folder: str | Path) -> Model:
         content = (folder / "estimator.skops").read_bytes()
         if hashlib.sha256(content).hexdigest() != description["sha256"]:
             raise ValueError("estimator.skops does not match its checksum")
-        estimator = skops.io.loads(content, trusted=_TRUSTED)
-        return Model(estimator, *(description[key] for key in ("inputs", "positive", "synthetic")))
+        if description["inputs"].get("weights"):
+            description["inputs"]["weights"] = str(folder / _BACKBONE_FILE)
+        kind = TableInput if "columns" in description["inputs"] else ImageInput
+        facts = (description[key] for key in ("classes", "positive", "synthetic"))
+        return Model(
+            skops.io.loads(content, trusted=_TRUSTED), kind(**description["inputs"]), *facts
+        )
     except InputError:
         raise
     except (OSError, KeyError, TypeError, ValueError) as error:

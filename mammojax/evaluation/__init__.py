@@ -1,6 +1,14 @@
-"""Metrics and their intervals, all derived from a table of predictions."""
+"""Metrics, intervals and paired tests, all derived from a table of predictions."""
 
-from mammojax.evaluation.intervals import Estimate, score_models, score_splits
+from mammojax.evaluation.comparisons import compare_models
+from mammojax.evaluation.intervals import Estimate, estimate, resample_metrics, score_splits
 from mammojax.evaluation.metrics import weighted_metrics
 
-__all__ = ["Estimate", "score_models", "score_splits", "weighted_metrics"]
+__all__ = [
+    "Estimate",
+    "compare_models",
+    "estimate",
+    "resample_metrics",
+    "score_splits",
+    "weighted_metrics",
+]

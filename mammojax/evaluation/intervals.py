@@ -13,6 +13,7 @@ RESAMPLES = 2000
 # Resamples are weighed in blocks of about this many numbers, which stay in the CPU's cache.
 _BLOCK = 2**19
 
+# For each metric: its value, then its value in each resample.
 Draws = dict[str, np.ndarray]
 
 
@@ -24,17 +25,13 @@ class Estimate(TypedDict):
     high: float | None
 
 
-def score_models(
-    predictions: pd.DataFrame,
-    classes: list[str],
-    positive: str,
-    baseline: str | None = None,
-    seed: int = 0,
-) -> dict[str, dict[str, Estimate]]:
+def resample_metrics(
+    predictions: pd.DataFrame, classes: list[str], positive: str, seed: int = 0
+) -> dict[str, Draws]:
     """Every metric of every model in a table shaped like predictions.csv.
 
     A metric pools the folds of a repeat and is averaged over repeats. All models see the same
-    resamples, so `accuracy_over_baseline` is a paired difference.
+    resamples, so differences between their draws are paired.
     """
     groups, group_of = np.unique(predictions["group"], return_inverse=True)
     parts = [
@@ -51,15 +48,10 @@ def score_models(
         repeats[model].append(
             {key: np.concatenate([r[key] for r in results]) for key in results[0]}
         )
-    draws = {
+    return {
         model: {key: np.mean([repeat[key] for repeat in runs], axis=0) for key in runs[0]}
         for model, runs in repeats.items()
     }
-    if baseline is not None:
-        for model in draws.keys() - {baseline}:
-            margin = draws[model]["accuracy"] - draws[baseline]["accuracy"]
-            draws[model]["accuracy_over_baseline"] = margin
-    return {model: {key: _estimate(v) for key, v in draws[model].items()} for model in draws}
 
 
 def score_splits(
@@ -69,7 +61,7 @@ def score_splits(
     scores = defaultdict(list)
     for (model, repeat, fold), part in predictions.groupby(["model", "repeat", "fold"], sort=False):
         metrics = weighted_metrics(*_scorable(part, classes, positive), np.ones((1, len(part))))
-        values = {key: _defined(value[0]) for key, value in metrics.items()}
+        values = {key: defined(value[0]) for key, value in metrics.items()}
         scores[model].append({"repeat": int(repeat), "fold": int(fold), **values})
     return dict(scores)
 
@@ -92,13 +84,13 @@ def _group_weights(groups: int, samples: int, seed: int) -> Iterator[np.ndarray]
         yield np.bincount(picks.ravel(), minlength=rows * groups).reshape(rows, -1).astype(float)
 
 
-def _estimate(draws: np.ndarray) -> Estimate:
+def estimate(draws: np.ndarray) -> Estimate:
     resampled = draws[1:][np.isfinite(draws[1:])]
     if not (np.isfinite(draws[0]) and len(resampled)):
-        return {"value": _defined(draws[0]), "low": None, "high": None}
+        return {"value": defined(draws[0]), "low": None, "high": None}
     low, high = np.percentile(resampled, [2.5, 97.5])
     return {"value": float(draws[0]), "low": float(low), "high": float(high)}
 
 
-def _defined(value: float) -> float | None:
+def defined(value: float) -> float | None:
     return float(value) if np.isfinite(value) else None

@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -19,6 +19,7 @@ _LOOKUP_SPARSITY = 4
 _SINGLE_THREAD_RESULT = 8192
 # With fewer basis values than this, waking a second thread costs more than it saves.
 _WORTH_A_THREAD = 40_000
+_IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 class _Spec(NamedTuple):
@@ -111,7 +112,7 @@ def _by_lookup(
         steps = jnp.arange(spec.order + 1, dtype=position.dtype)
         basis = cardinal_bspline((position - interval)[None] - steps[:, None], spec.order, 0)
         spline = sum(
-            basis[j][:, None] * table.at[rows + j].get(mode="clip").astype(total.dtype)
+            basis[j][:, None] * table.at[rows + j].get(**_IN_BOUNDS).astype(total.dtype)
             for j in range(spec.order + 1)
         )
         base = jax.nn.silu(column.astype(total.dtype))[:, None]

@@ -21,6 +21,30 @@ def value_and_interval(estimate: Estimate | None) -> tuple[str, str]:
     return f"{estimate['value']:.3f}", interval
 
 
+def p_value(p: float | None) -> str:
+    return "n/a" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def describe_comparisons(metrics: dict[str, Any]) -> list[str]:
+    """Which models the one with the highest AUC is clearly ahead of."""
+    areas = {name: scores["auc"]["value"] for name, scores in metrics["models"].items()}
+    if len(areas) < 2 or None in areas.values():
+        return []
+    best = max(areas, key=lambda name: areas[name])
+    behind = [
+        pair["second" if pair["first"] == best else "first"]
+        for pair in metrics["comparisons"]["pairs"]
+        if best in (pair["first"], pair["second"])
+        and pair["auc"]["low"] is not None
+        and not pair["auc"]["low"] <= 0 <= pair["auc"]["high"]
+    ]
+    return [
+        f"{best} has the highest AUC. Allowing for all the comparisons, it is clearly ahead of "
+        f"{', '.join(behind) or 'no other model'}.",
+        *metrics["comparisons"]["notes"],
+    ]
+
+
 def scores_by_row(metrics: dict[str, Any]) -> dict[str, dict[str, Estimate]]:
     return {**metrics["models"], "majority class": metrics["baseline"]}
 

@@ -99,8 +99,14 @@ def train(
     targets: np.ndarray,
     weights: np.ndarray,
     validate: Callable[[Variables], float] | None = None,
+    pretrained: Variables | None = None,
 ) -> Trained:
-    """Minimise the weighted mean loss. `validate` gives the loss on held-out data."""
+    """Minimise the weighted mean loss.
+
+    Args:
+        validate: gives the loss on held-out data.
+        pretrained: variables of some of the network's submodules, to start from.
+    """
     if settings.schedule not in _SCHEDULES:
         raise InputError(f"schedule is {settings.schedule!r}; choose from {list(_SCHEDULES)}.")
     count = len(targets)
@@ -130,6 +136,8 @@ def train(
     floats = np.array([settings.learning_rate, settings.weight_decay, total_steps], np.float32)
     rates = _Rates(*jax.device_put([*floats, np.uint32(settings.seed)]))
     state = _initial_state(task, rates.seed, first.inputs[:1])
+    for kind, submodules in (pretrained or {}).items():
+        state.variables[kind].update(jax.tree.map(jnp.array, submodules))
 
     history: list[dict[str, float]] = []
     losses: list[jax.Array] = []

@@ -1,0 +1,43 @@
+"""Deep features of a data set, for the user's own code."""
+
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from mammojax.config import resolve
+from mammojax.data import DataOptions, load_dataset
+from mammojax.data.feature_file import is_feature_file, write_feature_file
+from mammojax.errors import InputError, listing
+from mammojax.estimators.building import Recipe
+from mammojax.networks.backbones import BACKBONES
+from mammojax.training import cache_compilations
+
+
+def export_features(
+    config: ConfigDict, data: str | Path, out: Path, only: str | None = None
+) -> str:
+    """Write the features of the first frozen backbone, or of model `only`, and describe them.
+
+    Nothing is fitted, so the file can be split afterwards without a leak, by its `groups`.
+    """
+    if out.suffix != ".npz" or (out.exists() and not is_feature_file(out)):
+        raise InputError(f"{out}: --out must be a new .npz file, or an earlier export.")
+    settings = resolve(config)
+    recipes = [Recipe.of(name, entry) for name, entry in settings["models"].items()]
+    frozen = {recipe.name: recipe for recipe in recipes if recipe.image_features in BACKBONES}
+    if not frozen:
+        raise InputError("No model of this config has a frozen backbone. Try --config=transfer.")
+    if only is not None and only not in frozen:
+        raise InputError(
+            f"--only is {only!r}; the models with a frozen backbone are {listing(frozen)}."
+        )
+    recipe = frozen[only or next(iter(frozen))]
+
+    options = DataOptions(**settings["data"])
+    dataset = load_dataset(data, options, [recipe.image_size] if recipe.image_size else [])
+    cache_compilations()
+    features = recipe.input_for(dataset, options.crops).of(dataset.inputs)
+    made_by = f"{recipe.image_features} at {recipe.image_size} px"
+    write_feature_file(out, dataset, features, made_by)
+    kind = "synthetic images" if dataset.synthetic else "images"
+    return f"{features.shape[1]} features ({made_by}) of {len(dataset)} {kind}"
