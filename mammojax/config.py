@@ -77,7 +77,8 @@ def override(config: ConfigDict, key: str, text: str) -> None:
     section = config[".".join(parents)] if parents else config
     kind = section.get_type(leaf)
     if kind in (tuple, list):
-        items = [item.strip() for item in text.strip("()[]").split(",")]
+        inner = text[1:-1] if text[:1] + text[-1:] in ("()", "[]") else text
+        items = [item.strip() for item in inner.split(",")]
         value = kind(_literal(item) for item in items if item)
     else:
         value = text if kind is str and text != "None" else _literal(text)

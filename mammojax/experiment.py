@@ -119,6 +119,7 @@ def _record(settings: dict[str, Any], dataset: Dataset) -> dict[str, Any]:
         "run": run_id(settings, fingerprint),
         "config": settings,
         "data": dataset.name,
+        "synthetic": dataset.synthetic,
         "fingerprint": fingerprint,
         "device": jax.devices()[0].device_kind,
         "versions": {"python": platform.python_version()}

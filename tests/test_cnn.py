@@ -158,7 +158,7 @@ def test_without_data_it_runs_on_the_phantom_and_says_so_everywhere(tmp_path):
     assert json.loads((tmp_path / "metrics.json").read_text())["data"]["synthetic"]
     assert "SYNTHETIC" in (tmp_path / "report.html").read_text()
     assert {"density", "view", "lesion_type"} <= set(results.predictions)
-    assert results.predictions["id"].str.startswith("phantom").all()
+    assert results.predictions["id"].str.startswith("synthetic").all()
     assert set(predict(tmp_path / "models/cnn", "phantom")["trained_on"]) == {"synthetic data"}
 
 

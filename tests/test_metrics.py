@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 from sklearn import metrics as sk
 
-from mammojax.evaluation import estimate, resample_metrics, weighted_metrics
+from mammojax.evaluation import Scorer, estimate, resample_metrics
 
 
 @pytest.mark.parametrize("classes", [2, 3, 5])
@@ -16,7 +16,7 @@ def test_metrics_match_scikit_learn_under_any_weights(seed, classes):
     p /= p.sum(axis=1, keepdims=True)
     positive, predicted = seed % classes, p.argmax(axis=1)
     weights = rng.poisson(1, (2, 120)).astype(float)
-    found = weighted_metrics(y, p, positive, weights)
+    found = Scorer(y, p, positive)(weights)
     sick, called, score = y == positive, predicted == positive, p[:, positive]
     for row, w in enumerate(weights):
         kw = {"sample_weight": w}

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import tensorflow_datasets as tfds
-from pictures import texture, write, write_dicom
+from pictures import texture, write, write_all, write_dicom
 from tensorflow_datasets.proto.tf_example_generated_pb2 import Example
 
 from mammojax.audit import audit
@@ -91,6 +91,12 @@ def test_cbis_crops_are_told_from_masks_by_content(cbis):
     dataset = load_dataset(cbis, DataOptions(crops=True))
     assert dataset.summary()["classes"] == {"benign": 2, "malignant": 2}
     assert {(info.height, info.width) for info in dataset.inputs.infos} == {(30, 30)}
+
+
+def test_cbis_exported_into_class_folders_keeps_its_patients(tmp_path):
+    write_descriptions(tmp_path)
+    write_all(tmp_path, ["benign/P_00001_CC.png", "benign/P_00002_CC.png", "malignant/P_00001.png"])
+    assert load_dataset(tmp_path).groups.tolist() == [0, 1, 0]
 
 
 def test_cbis_real_tables_have_31_patients_on_both_sides(real_data, tmp_path):

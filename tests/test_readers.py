@@ -180,6 +180,8 @@ def test_mias_tables_in_every_place(mias, real_data, tmp_path):
     def normal_films():
         return (load_dataset(tmp_path / "films").labels == "normal").sum()
 
+    with pytest.raises(InputError, match=r"Put Info\.txt with them"):
+        normal_films()
     shutil.copy(mias / "README", tmp_path / "films")
     before = normal_films()
     shutil.copy(real_data / "mias/Info_with_header.txt", tmp_path / "info.TXT")

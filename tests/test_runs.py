@@ -14,7 +14,7 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import roc_auc_score
 
 from mammojax import experiment, run
-from mammojax.config import load_config
+from mammojax.config import load_config, override
 from mammojax.errors import InputError
 from mammojax.estimators import saving
 from mammojax.files import atomic
@@ -164,6 +164,24 @@ def test_a_workdir_is_never_overwritten(patients, save, tmp_path, cli):
     mine = save("mine", "report.html")
     assert "already holds report.html" in cli(*QUICK, f"--workdir={tmp_path}")[1]
     assert mine.read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("key", "text", "value"),
+    [
+        ("data.ignore", "size (mm), date", ("size (mm)", "date")),
+        ("data.ignore", "size (mm)", ("size (mm)",)),
+        ("data.positive", "1", "1"),
+        ("data.crops", "true", True),
+        ("models.kan.hidden", "(32, 8)", (32, 8)),
+        ("models.kan.hidden", "()", ()),
+        ("models.kan.batch_size", "None", None),
+    ],
+)
+def test_overrides(key, text, value):
+    config = load_config("kan")
+    override(config, key, text)
+    assert config[key] == value
 
 
 def test_a_failed_write_leaves_the_old_file(save):

@@ -55,6 +55,7 @@ SAVED_AS = {
     "full width": lambda f, save: save(text(f).translate({49: 0xFF11, 103: 0xFF47})),
     "initials": lambda f, save: save(f.assign(diagnosis=f.diagnosis.str[0])),
     "pandas index": lambda f, save: save(f, index=True),
+    "index of joined frames": lambda f, save: save(f.set_axis(f.index % 100), index=True),
     "row counter": lambda f, save: save(f.assign(n=f.index + 1)),
     "label twice": lambda f, save: save(f.assign(sick=(f.diagnosis == "malignant") * 1)),
     "label by its values": lambda f, save: save(f.rename(columns={"diagnosis": "Befund"})),
@@ -129,6 +130,11 @@ def test_keys_settle_what_is_ambiguous(patients, save):
     )
     assert (dataset.positive, dataset.group_count) == ("0", 90)
     assert list(dataset.inputs.schema) == FEATURES
+
+
+def test_names_group_the_rows_and_are_not_their_ids(patients, save):
+    dataset = read(save(patients.rename(columns={"patient_id": "Name"})))
+    assert (dataset.group_count, dataset.ids[:2].tolist()) == (90, ["1", "2"])
 
 
 def test_a_column_named_for_the_disease_settles_the_positive_class(patients, save):

@@ -21,7 +21,7 @@ _LABEL = re.compile(
 )
 _DISEASE = re.compile(f"(is|has)?({'|'.join(POSITIVE_NAMES)}|malignancy)")
 _PATIENT = re.compile(
-    f"(patient|subject|participant|person|woman|pat|pt){_ID_WORD}?|idpatient|pid|mrn"
+    f"(patient|subject|participant|person|woman|pat|pt){_ID_WORD}?|idpatient|pid|mrn|(full)?name"
 )
 _SAMPLE = re.compile(
     f"(sample|case|record|row|image|specimen|file){_ID_WORD}?|{_ID_WORD}|index|idx|(file|image)?path|unnamed:\\d+"
@@ -58,7 +58,7 @@ def side_of(name: str) -> str:
 
 def sample_ids(sheet: Sheet) -> np.ndarray:
     """The sheet's own sample ids, or else row numbers from 1. A repeat gets "#2" and so on."""
-    columns = [name for name in named(sheet, _SAMPLE) if not is_missing(sheet.cells[name]).any()]
+    columns = [name for name in _sample_columns(sheet) if not is_missing(sheet.cells[name]).any()]
     if not columns:
         return np.array([str(row + 1) for row in range(len(sheet.cells))], object)
     ids = sheet.cells[min(columns, key=lambda name: column_key(name) != "id")]
@@ -81,7 +81,7 @@ def assign_roles(sheet: Sheet, options: DataOptions) -> Roles:
 
     free = [name for name in sheet.cells if name != label and name not in ignored]
     patient = [name for name in named(sheet, _PATIENT) if name in free]
-    sample = [name for name in named(sheet, _SAMPLE) if name in free]
+    sample = [name for name in _sample_columns(sheet) if name in free]
     other = [
         name
         for name in free
@@ -105,7 +105,7 @@ def assign_roles(sheet: Sheet, options: DataOptions) -> Roles:
     for name in (name for name in free if name not in grouping):
         column = sheet.cells[name]
         values = column.unique()
-        if name in patient + sample + other or _counts_rows(column):
+        if name in patient + sample + other or _is_index(column, sheet.has_header):
             notes.append(f"Column {name!r} is an id, so it is not used.")
         elif is_missing(column).all():
             notes.append(f"Column {name!r} is empty, so it is not used.")
@@ -147,17 +147,24 @@ def _label_column(sheet: Sheet, options: DataOptions, ignored: set[str]) -> str:
     )
 
 
+def _sample_columns(sheet: Sheet) -> list[str]:
+    people = named(sheet, _PATIENT)
+    return [name for name in named(sheet, _SAMPLE) if name not in people]
+
+
 def _identities(column: pd.Series) -> np.ndarray:
     # A spreadsheet drops leading zeros from some cells and not from others.
     return running_numbers([value_key(cell).lstrip("0") for cell in column.tolist()])
 
 
-def _counts_rows(column: pd.Series) -> bool:
+def _is_index(column: pd.Series, has_header: bool) -> bool:
     """A saved index: rows are often sorted by class, so it would give the label away."""
+    unnamed = column.name == "column_1"
+    if unnamed and has_header:
+        return True
     if len(column) < 10 or not column.str.fullmatch(r"\d{1,15}").all():
         return False
     numbers = column.astype("int64").to_numpy()
-    unnamed = column.name == "column_1"
     return column.is_unique and (unnamed or numbers.max() - numbers.min() == len(numbers) - 1)
 
 

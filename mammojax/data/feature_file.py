@@ -33,7 +33,7 @@ def write_feature_file(path: Path, dataset: Dataset, features: np.ndarray, made_
     # Plain strings, so that loading needs no pickle.
     arrays |= {key: values.astype(str) for key, values in texts.items()}
     with atomic(path) as scratch, scratch.open("wb") as file:
-        np.savez(file, allow_pickle=False, **arrays)
+        np.savez(file, **arrays)
 
 
 def is_feature_file(path: Path) -> bool:

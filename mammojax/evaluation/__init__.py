@@ -2,13 +2,13 @@
 
 from mammojax.evaluation.comparisons import compare_models
 from mammojax.evaluation.intervals import Estimate, estimate, resample_metrics, score_splits
-from mammojax.evaluation.metrics import weighted_metrics
+from mammojax.evaluation.metrics import Scorer
 
 __all__ = [
     "Estimate",
+    "Scorer",
     "compare_models",
     "estimate",
     "resample_metrics",
     "score_splits",
-    "weighted_metrics",
 ]

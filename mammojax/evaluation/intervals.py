@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 import numpy as np
 import pandas as pd
 
-from mammojax.evaluation.metrics import weighted_metrics
+from mammojax.evaluation.metrics import Scorer
 
 RESAMPLES = 2000
 # Resamples are weighed in blocks of about this many numbers, which stay in the CPU's cache.
@@ -35,13 +35,13 @@ def resample_metrics(
     """
     groups, group_of = np.unique(predictions["group"], return_inverse=True)
     parts = [
-        (model, group_of[rows], _scorable(predictions.iloc[rows], classes, positive))
+        (model, group_of[rows], _scorer(predictions.iloc[rows], classes, positive))
         for (model, _), rows in predictions.groupby(["model", "repeat"], sort=False).indices.items()
     ]
     blocks: list[list[Draws]] = [[] for _ in parts]
     for drawn in _group_weights(len(groups), max(len(part[1]) for part in parts), seed):
-        for results, (_, members, scorable) in zip(blocks, parts, strict=True):
-            results.append(weighted_metrics(*scorable, drawn.take(members, axis=1)))
+        for results, (_, members, scorer) in zip(blocks, parts, strict=True):
+            results.append(scorer(drawn.take(members, axis=1)))
 
     repeats: dict[str, list[Draws]] = defaultdict(list)
     for (model, _, _), results in zip(parts, blocks, strict=True):
@@ -60,17 +60,17 @@ def score_splits(
     """Every metric of every model on each test fold, without intervals."""
     scores = defaultdict(list)
     for (model, repeat, fold), part in predictions.groupby(["model", "repeat", "fold"], sort=False):
-        metrics = weighted_metrics(*_scorable(part, classes, positive), np.ones((1, len(part))))
+        metrics = _scorer(part, classes, positive)(np.ones((1, len(part))))
         values = {key: defined(value[0]) for key, value in metrics.items()}
         scores[model].append({"repeat": int(repeat), "fold": int(fold), **values})
     return dict(scores)
 
 
-def _scorable(
-    part: pd.DataFrame, classes: list[str], positive: str
-) -> tuple[np.ndarray, np.ndarray, int]:
+def _scorer(part: pd.DataFrame, classes: list[str], positive: str) -> Scorer:
     probabilities = part[[f"p_{name}" for name in classes]].to_numpy(float)
-    return pd.Index(classes).get_indexer(part["label"]), probabilities, classes.index(positive)
+    return Scorer(
+        pd.Index(classes).get_indexer(part["label"]), probabilities, classes.index(positive)
+    )
 
 
 def _group_weights(groups: int, samples: int, seed: int) -> Iterator[np.ndarray]:

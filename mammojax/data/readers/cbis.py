@@ -80,6 +80,8 @@ def read_cbis(tree: Tree, crops: bool) -> Listing | None:
     if lesions is None:
         return None
     files = _files_by_series(tree, {*lesions["image"], *lesions["crop"], *lesions["mask"]})
+    if tree.images and not files:
+        return None  # Images that were exported under names of the user's own.
     entries, matched = (_crops if crops else _whole_images)(tree, lesions, files)
 
     notes = incomplete("CBIS-DDSM", len(lesions), 3568, "description rows")
@@ -102,7 +104,7 @@ def read_cbis(tree: Tree, crops: bool) -> Listing | None:
 def _files_by_series(tree: Tree, wanted: set[str]) -> dict[str, list[Path]]:
     import pydicom  # Slow to import.
 
-    files = defaultdict(list)
+    files, damaged = defaultdict(list), []
     for path in tree.images + tree.masks:
         series = path.parent.name
         # TCIA's downloader can name folders by description; then only the header has the UID.
@@ -112,9 +114,11 @@ def _files_by_series(tree: Tree, wanted: set[str]) -> dict[str, list[Path]]:
                     path, stop_before_pixels=True, specific_tags=["SeriesInstanceUID"]
                 )
                 series = str(header.SeriesInstanceUID)
-            except Exception as error:  # Parsers raise all kinds of errors on damaged files.
-                raise InputError(f"{path}: its DICOM header cannot be read.") from error
-        files[series].append(path)
+            except Exception:  # Parsers raise all kinds of errors on damaged files.
+                damaged.append(f"{path}: its DICOM header cannot be read")
+        if series in wanted:
+            files[series].append(path)
+    require_readable(damaged)
     return files
 
 

@@ -25,7 +25,7 @@ from mammojax.data.spelling import column_key
 from mammojax.data.tree import Tree, scan
 from mammojax.errors import InputError, listing
 
-_PATH = re.compile(r"(image|img|dicom)?(file)?(path|name|file)|image|img|imageid")
+_PATH = re.compile(r"(image|img|dicom)?(file|filename|(file)?path)|(image|img)(name|id)?")
 _MASK = re.compile(r".*mask.*")
 
 
@@ -64,10 +64,10 @@ class Finder:
 def path_column(sheet: Sheet, folder: Path, options: DataOptions) -> str | None:
     """The column of image paths, or None if this is a table of features."""
     passed_over = {*named(sheet, _MASK), *(sheet.find(n, "data.ignore") for n in options.ignore)}
-    head, finder = sheet.cells.head(20), Finder(folder)
+    head, finder, by_name = sheet.cells.head(20), Finder(folder), named(sheet, _PATH)
     for name in (name for name in head if name not in passed_over):
         has_suffix = head[name].str.lower().str.endswith(IMAGE_SUFFIXES).any()
-        if not (has_suffix or name in named(sheet, _PATH)):
+        if not (has_suffix or name in by_name):
             continue
         # A wide table whose images are not here holds features that were taken from them.
         if (has_suffix and head.shape[1] <= 5) or any(map(finder.matches, head[name])):

@@ -44,7 +44,13 @@ Table = dict[int, list[_Finding]]
 def read_mias(tree: Tree, crops: bool) -> Listing | None:
     """None unless the images are MIAS films with a table in, or beside, their folder."""
     films = [path for path in tree.images if mias_film(path.stem) is not None]
-    if len(films) <= len(tree.images) / 2 or not (tables := _find_tables(tree, films[0].parent)):
+    if len(films) <= len(tree.images) / 2:
+        return None
+    if not (tables := _find_tables(tree, films[0].parent)):
+        if len({path.parent for path in films}) == 1 and not tree.others:
+            raise InputError(
+                f"{tree.root}: these MIAS films have no labels. Put Info.txt with them."
+            )
         return None
     (table_path, table), *others = tables.items()
     if unlisted := [path.name for path in films if mias_film(path.stem) not in table]:

@@ -32,7 +32,7 @@ def phantom(patients: int = PATIENTS, seed: int = 0) -> Listing:
             image, circle = _film(rng, _DENSITIES[density], depth, label, kind)
             if is_right:
                 image, circle = image[:, ::-1], circle._replace(x=SIZE - 1 - circle.x)
-            name = f"phantom_{patient:03d}_{view}"
+            name = f"synthetic_{patient:03d}_{view}"
             entries.append(
                 Entry(
                     id=name,
