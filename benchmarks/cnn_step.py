@@ -2,7 +2,7 @@
 
 A step is the forward pass, the backward pass and AdamW, on 32 grey images of 128 x 128 in float32.
 PyTorch gets channels-last, its fused optimiser, a one-channel first convolution, and pooling before
-the ReLU. Neither augments.
+the ReLU. Neither augments. Both are timed over eight steps, as many as the trainer takes per call.
 """
 
 from collections.abc import Callable
@@ -17,22 +17,25 @@ from mammojax.estimators.network import _cross_entropy
 from mammojax.networks.cnn import CNN
 from mammojax.training import trainer
 
-BATCH, SIZE = 32, 128
+BATCH, SIZE, STEPS = 32, 128, 8
 IMAGES = np.random.default_rng(0).random((BATCH, SIZE, SIZE), np.float32)
 LABELS = np.arange(BATCH, dtype=np.int32) % 2
 
 
 def ours(batch_norm: bool) -> Callable[[], object]:
     task = trainer.Task(CNN(batch_norm=batch_norm), _cross_entropy)
-    batch = trainer.Batch(IMAGES, LABELS, np.full(BATCH, 1 / BATCH, np.float32))
+    samples = trainer.Batch(IMAGES, LABELS, np.full(BATCH, 1 / BATCH, np.float32))
+    stack = trainer.Batches(samples, BATCH, per_epoch=1, seed=0).stacked(range(STEPS))
     rates = trainer._Rates(*np.float32([1e-5, 0.01, 1000]), np.uint32(0))
     state = trainer._initial_state(task, rates.seed, IMAGES[:1])
 
-    def step() -> None:
+    def steps() -> None:
         nonlocal state
-        state, _ = jax.block_until_ready(trainer._step(task, "constant", state, batch, rates))
+        state, _ = jax.block_until_ready(
+            trainer._steps(task, "constant", state, stack, STEPS, rates)
+        )
 
-    return step
+    return steps
 
 
 def pytorch(batch_norm: bool) -> Callable[[], object]:
@@ -46,21 +49,24 @@ def pytorch(batch_norm: bool) -> Callable[[], object]:
     images = torch.tensor(IMAGES)[:, None].to(memory_format=torch.channels_last)
     labels = torch.tensor(LABELS).float()[:, None]
 
-    def step() -> None:
-        optimiser.zero_grad()
-        nn.functional.binary_cross_entropy_with_logits(model(images), labels).backward()
-        optimiser.step()
+    def steps() -> None:
+        for _ in range(STEPS):
+            optimiser.zero_grad()
+            nn.functional.binary_cross_entropy_with_logits(model(images), labels).backward()
+            optimiser.step()
 
-    return step
+    return steps
 
 
 def main() -> None:
     print_setting("torch")
     print_header("Network", "mammojax ms", "PyTorch ms", "Ratio")
     for name, batch_norm in (("configs/cnn.py", False), ("with batch norm", True)):
-        seconds = race({"ours": ours(batch_norm), "pytorch": pytorch(batch_norm)}, seconds=2)
+        seconds = race(
+            {"ours": ours(batch_norm), "pytorch": pytorch(batch_norm)}, seconds=0, calls=1
+        )
         ratio = seconds["pytorch"] / seconds["ours"]
-        print_row(name, *(f"{s * 1e3:.0f}" for s in seconds.values()), f"{ratio:.2f}")
+        print_row(name, *(f"{s * 1e3 / STEPS:.0f}" for s in seconds.values()), f"{ratio:.2f}")
 
 
 if __name__ == "__main__":

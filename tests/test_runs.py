@@ -73,7 +73,7 @@ def test_outputs_follow_from_the_predictions(main_job):
 
 
 def test_compilations_are_kept_for_the_next_run(main_job):
-    assert list((main_job[0].parents[1] / "cache/compiled").glob("jit__step*"))
+    assert list((main_job[0].parents[1] / "cache/compiled").glob("jit__steps*"))
 
 
 def test_shuffled_labels_score_at_chance(wdbc, save, tmp_path):

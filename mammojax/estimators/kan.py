@@ -51,7 +51,7 @@ class KANClassifier(NetworkClassifier):
         "grid_size": [at_least(1)],
         "spline_order": [at_least(1)],
     }
-    _prediction_batch = 256
+    _prediction_batch = 128
 
     def __init__(
         self,

@@ -1,11 +1,14 @@
 """Batches of one fixed shape, padded and masked, so that all folds share a compilation."""
 
+import functools
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 T = TypeVar("T")
+
+_STACK_BYTES, _MOST_PER_CALL = 16 * 2**20, 16
 
 
 class Rows(Protocol):
@@ -17,10 +20,45 @@ class Rows(Protocol):
 
 
 class Batch(NamedTuple):
-    inputs: np.ndarray
-    targets: np.ndarray
-    weights: np.ndarray
+    inputs: Any
+    targets: Any
+    weights: Any
     """Zero on padding."""
+
+
+class Batches:
+    """The batch of any step, which follows from the seed alone.
+
+    Several are stacked for each call of the device. A call has a fixed cost, which on a CPU
+    includes mapping its working memory anew.
+    """
+
+    def __init__(self, samples: Batch, size: int, per_epoch: int, seed: int) -> None:
+        self.samples, self.size, self.per_epoch = samples, size, per_epoch
+        self.example = np.asarray(samples.inputs[np.arange(1)])
+        self.per_call = int(
+            np.clip(_STACK_BYTES // (size * self.example.nbytes), 1, _MOST_PER_CALL)
+        )
+
+        @functools.lru_cache(maxsize=2)
+        def epoch_rows(epoch: int) -> list[np.ndarray]:
+            # Nearly equal parts: a last batch of a few samples would give a noisy step.
+            order = np.random.default_rng([seed, epoch]).permutation(len(samples.targets))
+            return np.array_split(order, per_epoch)
+
+        self._epoch_rows = epoch_rows
+
+    def stacked(self, steps: range) -> Batch:
+        """Arrays of (per_call, size, ...), zero beyond the steps' samples."""
+        examples = (self.example, self.samples.targets, self.samples.weights)
+        stack = Batch(
+            *(np.zeros((self.per_call, self.size, *e.shape[1:]), e.dtype) for e in examples)
+        )
+        for index, step in enumerate(steps):
+            rows = self._epoch_rows(step // self.per_epoch)[step % self.per_epoch]
+            for part, values in zip(stack, self.samples, strict=True):
+                part[index, : len(rows)] = values[rows]
+        return stack
 
 
 def full_batch_size(count: int) -> int:
@@ -40,5 +78,5 @@ def read_ahead(inputs: Rows, load: Callable[[int], T], count: int) -> Iterator[T
         return map(load, range(count))
     import grain  # Slow to import, and tables do without it.
 
-    options = grain.ReadOptions(num_threads=1, prefetch_buffer_size=4)
+    options = grain.ReadOptions(num_threads=1, prefetch_buffer_size=2)
     return iter(grain.MapDataset.range(count).map(load).to_iter_dataset(options))

@@ -1,6 +1,5 @@
 """AdamW on masked batches, with a schedule and early stopping."""
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ import optax
 
 from mammojax.errors import InputError, TrainingError
 from mammojax.progress import with_progress
-from mammojax.training.batches import Batch, Rows, full_batch_size, padded, read_ahead
+from mammojax.training.batches import Batch, Batches, Rows, full_batch_size, padded, read_ahead
 from mammojax.training.compilation import jit_with_effort
 
 Variables = dict[str, Any]
@@ -118,37 +117,32 @@ def train(
     # Scaled so that a batch's weighted sum estimates the mean over all samples.
     weights = (weights * (steps_per_epoch / weights.sum())).astype(np.float32)
 
-    @functools.lru_cache(maxsize=2)
-    def epoch_batches(epoch: int) -> list[np.ndarray]:
-        # Nearly equal parts: a last batch of a few samples would give a noisy step.
-        order = np.random.default_rng([settings.seed, epoch]).permutation(count)
-        return np.array_split(order, steps_per_epoch)
-
-    def load(step: int) -> Batch:
-        rows = epoch_batches(step // steps_per_epoch)[step % steps_per_epoch]
-        return Batch(*(padded(np.asarray(part[rows]), size) for part in (inputs, targets, weights)))
-
-    first = load(0)
-    if steps_per_epoch == 1:
-        batches = iter([jax.device_put(first)] * last_step)
-    else:
-        batches = read_ahead(inputs, load, last_step)
+    batches = Batches(Batch(inputs, targets, weights), size, steps_per_epoch, settings.seed)
+    calls = [
+        range(start, min(start + batches.per_call, check + steps_per_check, last_step))
+        for check in range(0, last_step, steps_per_check)
+        for start in range(check, min(check + steps_per_check, last_step), batches.per_call)
+    ]
     floats = np.array([settings.learning_rate, settings.weight_decay, total_steps], np.float32)
     rates = _Rates(*jax.device_put([*floats, np.uint32(settings.seed)]))
-    state = _initial_state(task, rates.seed, first.inputs[:1])
+    state = _initial_state(task, rates.seed, batches.example)
     for kind, submodules in (pretrained or {}).items():
         state.variables[kind].update(jax.tree.map(jnp.array, submodules))
 
     history: list[dict[str, float]] = []
-    losses: list[jax.Array] = []
+    losses: list[float] = []
     kept, kept_step, best_loss = None, last_step, math.inf
-    steps = with_progress(batches, last_step, "Training", settings.progress)
-    for step, batch in enumerate(steps, start=1):
-        state, loss = _step(task, settings.schedule, state, batch, rates)
-        losses.append(loss)
+    stacks = read_ahead(inputs, lambda call: batches.stacked(calls[call]), len(calls))
+    for call, stack in zip(
+        with_progress(calls, len(calls), "Training", settings.progress), stacks, strict=True
+    ):
+        step = call.stop
+        state, loss = _steps(task, settings.schedule, state, stack, len(call), rates)
+        # Waiting here keeps the reader from running far ahead of the device.
+        losses += np.asarray(loss)[: len(call)].tolist()
         if step % steps_per_check and step < last_step:
             continue
-        check = {"epoch": step // steps_per_epoch, "loss": float(np.mean(jax.device_get(losses)))}
+        check = {"epoch": step // steps_per_epoch, "loss": float(np.mean(losses))}
         losses.clear()
         if validate:
             check["validation_loss"] = validate(state.variables)
@@ -211,13 +205,26 @@ def _apply(network: nn.Module, variables: Variables, inputs: jax.Array) -> jax.A
 
 
 @jit_with_effort(1, static_argnames=("task", "schedule"), donate_argnames="state")
+def _steps(
+    task: Task, schedule: str, state: _State, stack: Batch, count: jax.Array, rates: _Rates
+) -> tuple[_State, jax.Array]:
+    """A step on each of a stack's first `count` batches, and their losses."""
+
+    def one(index: jax.Array, carry: tuple[_State, jax.Array]) -> tuple[_State, jax.Array]:
+        state, losses = carry
+        state, loss = _step(task, schedule, state, Batch(*(part[index] for part in stack)), rates)
+        return state, losses.at[index].set(loss.astype(losses.dtype))
+
+    return jax.lax.fori_loop(0, count, one, (state, jnp.zeros(len(stack.weights))))
+
+
 def _step(
     task: Task, schedule: str, state: _State, batch: Batch, rates: _Rates
 ) -> tuple[_State, jax.Array]:
     # Keys derive from the step, so no random state is carried along.
     key = jax.random.fold_in(jax.random.key(rates.seed), state.step)
     augment_key, dropout_key = jax.random.split(key)
-    inputs = task.augment(augment_key, jnp.asarray(batch.inputs)) if task.augment else batch.inputs
+    inputs = task.augment(augment_key, batch.inputs) if task.augment else batch.inputs
 
     def mean_loss(params: Variables) -> tuple[jax.Array, Any]:
         outputs, statistics = task.network.apply(
@@ -228,7 +235,7 @@ def _step(
             rngs={"dropout": dropout_key},
             mutable="batch_stats",
         )
-        return jnp.sum(task.loss(outputs, jnp.asarray(batch.targets)) * batch.weights), statistics
+        return jnp.sum(task.loss(outputs, batch.targets) * batch.weights), statistics
 
     params = state.variables["params"]
     (loss, statistics), gradients = jax.value_and_grad(mean_loss, has_aux=True)(params)
