@@ -4,6 +4,7 @@ import json
 import zipfile
 import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,11 @@ def write_feature_file(path: Path, dataset: Dataset, features: np.ndarray, made_
         **{_SUBGROUP + name: values for name, values in dataset.subgroups.items()},
         "about": np.array(json.dumps({"format": FORMAT_VERSION, "made_by": made_by, **facts})),
     }
-    arrays = {"features": features, "groups": dataset.groups, "originals": dataset.originals}
+    arrays: dict[str, Any] = {
+        "features": features,
+        "groups": dataset.groups,
+        "originals": dataset.originals,
+    }
     arrays |= {} if dataset.patients is None else {"patients": dataset.patients}
     # Plain strings, so that loading needs no pickle.
     arrays |= {key: values.astype(str) for key, values in texts.items()}
