@@ -132,6 +132,16 @@ def test_keys_settle_what_is_ambiguous(patients, save):
     assert list(dataset.inputs.schema) == FEATURES
 
 
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("瓜缓垮葵瓜缓", "utf-8"), ("bénin", "utf-8"), ("bénin", "cp1252"), ("良性", "utf-16")],
+)
+def test_class_names_keep_their_letters(name, encoding, patients, save):
+    for rows in (4, 200):
+        frame = patients[:rows].assign(diagnosis=np.resize([name, "malignant"], rows))
+        assert name in read(save(frame, encoding=encoding)).classes
+
+
 def test_names_group_the_rows_and_are_not_their_ids(patients, save):
     dataset = read(save(patients.rename(columns={"patient_id": "Name"})))
     assert (dataset.group_count, dataset.ids[:2].tolist()) == (90, ["1", "2"])

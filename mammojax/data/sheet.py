@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import math
 import re
 import zipfile
 from collections import Counter
@@ -20,6 +21,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".data", ".xlsx")
 MAX_TABLE_BYTES = 256 * 2**20
 MISSING = frozenset({"", "?", "-", "--", ".", "na", "n/a", "#n/a", "nan", "null", "<na>"})
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SEPARATORS = "\t;|,"
 # The layout is judged from this many rows.
 _SAMPLE_ROWS = 200
@@ -104,11 +106,10 @@ def _check_size(path: Path, size: int) -> None:
 
 
 def decode_text(path: Path) -> str:
-    decoded = charset_normalizer.from_path(
-        path, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"]
-    ).best()
-    text = str(decoded)
-    if decoded is None or "\0" in text:
+    fits = charset_normalizer.from_path(path, threshold=math.inf, cp_isolation=_ENCODINGS)
+    # The first encoding that fits, since the library's own ranking can garble short UTF-8.
+    text = str(min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding), default="\0"))
+    if "\0" in text:
         raise InputError(f"{path}: not a text table. Save it as CSV (UTF-8) or xlsx.")
     return text
 
