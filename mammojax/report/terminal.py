@@ -5,7 +5,7 @@ from typing import Any
 
 from rich import box
 from rich.console import Console
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from mammojax.report import summary
@@ -13,7 +13,9 @@ from mammojax.report import summary
 
 def print_run(metrics: dict[str, Any], workdir: Path) -> None:
     rows = summary.scores_by_row(metrics)
-    table = Table("Model", box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
+    table = Table(
+        Column("Model", overflow="fold"), box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False
+    )
     for metric in summary.HEADLINE:
         table.add_column(summary.title(metric), no_wrap=True)
     for name, scores in rows.items():

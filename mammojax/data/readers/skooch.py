@@ -80,6 +80,6 @@ def _in_arrays(path: Path, tree: Tree) -> Iterator[tuple[int, int]]:
     labels = np.load(found[0] if found else path.with_name(name)).ravel()
     patches = np.load(path, mmap_mode="r")
     size = math.prod(_SHAPE)
-    if patches.dtype != np.uint8 or patches.size != len(labels) * size or np.isfortran(patches):
+    if patches.dtype != np.uint8 or patches.size != len(labels) * size or patches.flags.fnc:
         raise ValueError(f"{patches.dtype} {patches.shape} does not fit {len(labels)} labels")
     return ((patches.offset + row * size, int(label)) for row, label in enumerate(labels))
