@@ -9,9 +9,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mammojax.estimators.c45_induction import Cases, Inducer, Node
+from mammojax.estimators.checks import checked_weights
 
 
 class C45Classifier(ClassifierMixin, BaseEstimator):
@@ -56,9 +57,7 @@ class C45Classifier(ClassifierMixin, BaseEstimator):
         self._validate_params()
         X, y = validate_data(self, X, y, dtype=np.float64, ensure_all_finite="allow-nan")
         check_classification_targets(y)
-        weights = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
-        if not weights.any():
-            raise ValueError("Sample weights must contain at least one non-zero number.")
+        weights = checked_weights(sample_weight, X)
         self.classes_, targets = np.unique(y, return_inverse=True)
 
         used = weights > 0

@@ -15,7 +15,6 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
-    _check_sample_weight,
     check_consistent_length,
     check_is_fitted,
     column_or_1d,
@@ -24,6 +23,7 @@ from sklearn.utils.validation import (
 from mammojax import training
 from mammojax.data import splits
 from mammojax.errors import InputError
+from mammojax.estimators.checks import checked_weights
 
 # With fewer held-out samples than this, early stopping and calibration would follow noise.
 _FEWEST_HELD_OUT = 20
@@ -97,11 +97,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, targets = np.unique(column_or_1d(y, warn=True), return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError(f"Training needs two classes or more, but y has one class: {y[0]!r}.")
-        weights = _check_sample_weight(
-            sample_weight, targets, dtype=np.float64, ensure_non_negative=True
-        )
-        if not weights.any():
-            raise ValueError("Sample weights must contain at least one non-zero number.")
+        weights = checked_weights(sample_weight, targets)
         if groups is not None:
             groups = np.unique(column_or_1d(groups), return_inverse=True)[1]
         return targets.astype(np.int32), weights, groups
