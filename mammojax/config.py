@@ -38,10 +38,15 @@ def base_config() -> ConfigDict:
             "data": {
                 "label": placeholder(str),
                 "group": placeholder(str),
-                "positive": placeholder(str),
+                "positive": placeholder(object),
                 "task": "classes",
                 "crops": False,
                 "ignore": (),
+                "features": (),
+                "mask": (),
+                "missing": (),
+                "table": placeholder(str),
+                "pattern": placeholder(str),
             },
             "models": ConfigDict(sort_keys=False),
         }
@@ -93,7 +98,7 @@ def override(config: ConfigDict, key: str, text: str) -> None:
         items = [item.strip() for item in inner.split(",")]
         value = kind(_literal(item) for item in items if item)
     else:
-        value = text if kind is str and text != "None" else _literal(text)
+        value = text if kind in (str, object) and text != "None" else _literal(text)
     try:
         section[leaf] = value
     except TypeError as error:

@@ -26,6 +26,11 @@ class DataOptions:
     task: str = "classes"
     crops: bool = False
     ignore: tuple[str, ...] = ()
+    features: tuple[str, ...] = ()
+    mask: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    table: str | None = None
+    pattern: str | None = None
 
     def __post_init__(self) -> None:
         if self.task not in (tasks := ("classes", "abnormal", "malignant")):

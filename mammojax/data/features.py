@@ -87,7 +87,7 @@ def _encode(
         else:
             keys = cells.map({cell: value_key(cell) for cell in cells.unique()})
             part = keys.to_numpy(object)[:, None] == np.array(categories, object)
-            understood, expected = part.any(axis=1), f"one of {listing(categories)}"
+            understood, expected = np.ones(len(part), bool), ""
         strays = cells[~understood]
         for line, cell in strays[~is_missing(strays)].items():
             raise InputError(

@@ -140,10 +140,12 @@ def _excel_rows(path: Path) -> tuple[list[Row], list[str]]:
         with zipfile.ZipFile(path) as archive:
             # A sheet's XML takes about four times the room of the same CSV.
             _check_size(path, sum(entry.file_size for entry in archive.infolist()) // 4)
-        book = pd.read_excel(path, sheet_name=None, header=None, dtype=str, na_filter=False)
+        book = pd.read_excel(
+            path, sheet_name=None, header=None, dtype=str, na_filter=False, engine="calamine"
+        )
     except InputError:
         raise
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError) as error:
+    except Exception as error:  # Parsers raise all kinds of errors on damaged files.
         raise InputError(f"{path}: not a readable xlsx file ({error}).") from error
     title = max(book, key=lambda name: book[name].size)
     others = [name for name in book if name != title and book[name].size]
