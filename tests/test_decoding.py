@@ -104,7 +104,7 @@ def test_a_dark_picture_stays_dark_where_its_depth_is_known(tmp_path):
     significant = PngImagePlugin.PngInfo()
     significant.add(b"sBIT", b"\x0c")
     pgm(TWELVE // 8, 4095)(tmp_path / "a.pgm")
-    write_dicom(tmp_path / "b.dcm", TWELVE // 8)
+    write_dicom(tmp_path / "b.dcm", TWELVE // 8, WindowCenter=2048, WindowWidth=4096)
     write(tmp_path / "c.png", TWELVE * 2, pnginfo=significant)
     write(tmp_path / "d.png", (GREY // 8).astype(np.uint16) * 257)
     for path in tmp_path.iterdir():

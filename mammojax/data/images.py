@@ -8,27 +8,44 @@ import hashlib
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import cv2
 import numpy as np
 
 from mammojax.data.cache import cache_path, is_whole, load_array, read_entry, save_array, save_entry
-from mammojax.data.sources import Source
+from mammojax.data.picture import Origin, depth_gain
+from mammojax.data.sources import DeeperSource, Source
 from mammojax.errors import InputError
 from mammojax.parallel import in_parallel
 
 THUMBNAIL_SIZE = 256
+# Renumber this when decoding changes. Views are filed by their pixels, so they stay valid.
+_RECORD = "info-2.json"
 
 
-class ImageInfo(NamedTuple):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ImageInfo(Origin):
+    """What is known of a decoded image. `bits`, `guessed_depth` and `colour` are `Picture`'s.
+
+    Attributes:
+        digest: of the pixels.
+        has_hot_pixels: whether some lay beyond the guessed depth, and were made white.
+    """
+
     digest: str
     height: int
     width: int
+    bits: int
     guessed_depth: int | None
-    patient: str | None
+    colour: float
     is_blank: bool
+    has_hot_pixels: bool
+
+    @property
+    def patient(self) -> str | None:
+        return self.keys.get("PatientID")
 
 
 def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -66,18 +83,30 @@ def _prepare(source: Source, sizes: Sequence[int]) -> ImageInfo:
         stamp = source.stamp()
     except OSError as error:
         raise InputError(error.strerror) from error
-    record = cache_path(hashlib.sha256(os.fsencode(stamp)).hexdigest(), "info.json")
+    record = cache_path(hashlib.sha256(os.fsencode(stamp)).hexdigest(), _RECORD)
     views = ["thumbnail", *sizes]
     if known := read_entry(record):
-        info = ImageInfo(*json.loads(known))
+        info = ImageInfo(**json.loads(known))
         if all(is_whole(cache_path(info.digest, f"{view}.npy")) for view in views):
             return info
 
-    pixels, depth, patient = source.decode()
+    picture = source.decode()
+    darkest, brightest = picture.pixels.min(), picture.pixels.max()
+    pixels = np.minimum(picture.pixels, 1) if brightest > 1 else picture.pixels
     height, width = pixels.shape
     digest = hashlib.sha256(f"{pixels.shape}".encode())
     digest.update(np.ascontiguousarray(pixels).data)
-    info = ImageInfo(digest.hexdigest(), height, width, depth, patient, bool(np.ptp(pixels) < 0.01))
+    info = ImageInfo(
+        digest=digest.hexdigest(),
+        height=height,
+        width=width,
+        bits=picture.bits,
+        guessed_depth=picture.guessed_depth,
+        colour=picture.colour,
+        is_blank=bool(brightest - darkest < 0.01),
+        has_hot_pixels=bool(brightest > 1),
+        **asdict(picture.origin),
+    )
     for size in sizes:
         view = np.rint(resize(pixels, size, size) * 65535).astype(np.uint16)
         save_array(cache_path(info.digest, f"{size}.npy"), view)
@@ -85,7 +114,7 @@ def _prepare(source: Source, sizes: Sequence[int]) -> ImageInfo:
     small = resize(pixels, max(1, round(height * scale)), max(1, round(width * scale)))
     stretched = (small - small.min()) * (255 / max(np.ptp(small), 0.01))
     save_array(cache_path(info.digest, "thumbnail.npy"), np.rint(stretched).astype(np.uint8))
-    save_entry(record, json.dumps(info).encode())
+    save_entry(record, json.dumps(asdict(info)).encode())
     return info
 
 
@@ -122,7 +151,10 @@ class ImageArray:
 
 @dataclass(frozen=True)
 class Images:
-    """Readable images, and the one bit depth of those that do not state theirs."""
+    """Readable images, and the one bit depth of those that do not state theirs.
+
+    Without a `depth`, each of those keeps its own guess.
+    """
 
     sources: list[Source]
     infos: list[ImageInfo]
@@ -140,12 +172,12 @@ class Images:
 
     def resized(self, size: int) -> ImageArray:
         """Every image stretched to a square."""
-        infos = require_readable(survey(self.sources, [size]))
-        gains = [
-            (2**info.guessed_depth - 1) / (2**self.depth - 1)
-            if info.guessed_depth and self.depth
-            else 1
-            for info in infos
+        # At the data set's depth, what passed for a hot pixel may be in range.
+        sources = [
+            DeeperSource(source, self.depth) if info.has_hot_pixels and self.depth else source
+            for source, info in zip(self.sources, self.infos, strict=True)
         ]
+        infos = require_readable(survey(sources, [size]))
+        gains = [depth_gain(info.guessed_depth, self.depth) for info in infos]
         digests = np.array([info.digest for info in infos], object)
         return ImageArray(digests, np.array(gains, np.float32) / 65535, size)

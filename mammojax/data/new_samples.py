@@ -9,7 +9,7 @@ from mammojax.data.features import Features, Schema, match_features
 from mammojax.data.images import Images, require_readable, survey
 from mammojax.data.loading import find_images, find_table
 from mammojax.data.sheet import Sheet
-from mammojax.errors import InputError
+from mammojax.errors import InputError, listing
 
 
 def new_rows(source: str | Path, schema: Schema) -> tuple[list[str], Features]:
@@ -38,11 +38,16 @@ def new_images(
 
 
 def at_depth(images: Images, bit_depth: int | None, source: str | Path) -> Images:
-    """Files that state no bit depth take that of the training files."""
-    if bit_depth and (images.depth or 0) > bit_depth:
+    """Files that state no bit depth take that of the training files, or else each its own."""
+    deeper = {
+        str(file): info.guessed_depth
+        for file, info in zip(images.sources, images.infos, strict=True)
+        if bit_depth and info.guessed_depth and info.guessed_depth > bit_depth
+    }
+    if deeper:
         raise InputError(
-            f"{source}: holds {images.depth}-bit images, but the model was trained on "
-            f"{bit_depth}-bit ones. Save them on the training images' scale, or in a format that "
-            "states the depth."
+            f"{source}: holds {max(deeper.values())}-bit images ({listing(deeper, 3)}), but the "
+            f"model was trained on {bit_depth}-bit ones. Save them on the training images' scale, "
+            "or in a format that states the depth."
         )
-    return replace(images, depth=bit_depth or images.depth)
+    return replace(images, depth=bit_depth)

@@ -9,7 +9,8 @@ from typing import Protocol
 
 import numpy as np
 
-from mammojax.data.decoding import Picture, decode, from_array
+from mammojax.data.decoding import decode
+from mammojax.data.picture import Picture, depth_gain, from_array
 
 
 class Source(Protocol):
@@ -60,6 +61,25 @@ class CropSource:
         picture = self.whole.decode()
         crop = picture.pixels[self.top : self.top + self.size, self.left : self.left + self.size]
         return picture._replace(pixels=np.ascontiguousarray(crop))
+
+
+@dataclass(frozen=True, slots=True)
+class DeeperSource:
+    """An image of guessed depth, on the scale of a greater one."""
+
+    guessed: Source
+    depth: int
+
+    def __str__(self) -> str:
+        return str(self.guessed)
+
+    def stamp(self) -> str:
+        return f"{self.guessed.stamp()} at {self.depth} bits"
+
+    def decode(self) -> Picture:
+        picture = self.guessed.decode()
+        gain = depth_gain(picture.guessed_depth, self.depth)
+        return picture._replace(pixels=picture.pixels * gain, guessed_depth=self.depth)
 
 
 @dataclass(frozen=True, slots=True)
