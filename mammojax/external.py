@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from mammojax.data import DataOptions, Dataset, load_dataset
-from mammojax.data.classes import match_classes, with_task
+from mammojax.data.class_matching import match_classes
+from mammojax.data.classes import with_task
 from mammojax.data.fingerprints import find_copies
 from mammojax.data.images import Images
 from mammojax.data.loading import find_table
@@ -19,6 +20,7 @@ from mammojax.data.tables import table_dataset
 from mammojax.errors import InputError
 from mammojax.estimators.inputs import ImageInput
 from mammojax.estimators.saving import Model, load_model, load_training
+from mammojax.evaluation import Estimate
 from mammojax.inference import apply
 from mammojax.results import Results, score_folds, write_results
 from mammojax.workdir import FoldResult, claim, run_record
@@ -33,8 +35,8 @@ def evaluate(
 ) -> Results:
     """Score a saved model on labelled data, and write the outputs of a run.
 
-    Classes are matched by name. Samples that duplicate the model's training data are left out and
-    counted, and so is the rest of their group.
+    Classes are matched by name, and codes such as 0 and 1 by which is the disease. Samples that
+    duplicate the model's training data are left out and counted, as is the rest of their group.
 
     Args:
         model: a run's `models/NAME` folder.
@@ -45,7 +47,9 @@ def evaluate(
     folder, options = Path(model).expanduser().resolve(), options or DataOptions()
     saved = load_model(model)
     given = _labelled(saved, data, options)
-    own_names, their_names = match_classes(saved.classes, given.classes, given.name)
+    own_names, their_names, is_assumed = match_classes(
+        saved.classes, given.classes, given.name, saved.positive, given.positive
+    )
     kept, left_out = _without_overlap(given, load_training(model), their_names)
     classes, positive = sorted(set(own_names.values())), own_names[saved.positive]
     if options.positive is not None:
@@ -59,13 +63,14 @@ def evaluate(
     is_screened = [own for own in own_names if own_names[own] == positive] == [saved.positive]
     screening = saved.screening if is_screened else None
     rows = np.arange(len(dataset))
-    result = FoldResult(
-        rows, applied.probabilities @ merging, 0, 0, screening.threshold if screening else np.nan
-    )
+    thresholds: Any = applied.thresholds() if screening else np.nan
+    result = FoldResult(rows, applied.probabilities @ merging, 0, 0, thresholds)
     folds = {folder.name: [(Split(0, 0, rows[:0], rows), result)]}
 
     metrics, predictions = score_folds(dataset, folds, "external", seed)
-    predictions["unfamiliar"] = applied.unfamiliar
+    if is_assumed:
+        _refuse_reversed_codes(metrics["models"][folder.name]["auc"], given.name, positive)
+    predictions = predictions.assign(**applied.marks())
     metrics["costs"] = {}
     metrics["screening"] = {folder.name: screening._asdict()} if screening else {}
     metrics["external"] = {
@@ -73,6 +78,9 @@ def evaluate(
         "left_out": {reason: len(ids) for reason, ids in left_out.items()},
         "left_out_ids": left_out,
         "unfamiliar": int(applied.unfamiliar.sum()),
+        "imputed": applied.imputed(),
+        "codes_assumed": is_assumed,
+        "notes": applied.notes_on_gaps(),
         "model_classes": own_names,
         "data_classes": their_names,
         "trained_on_synthetic": saved.synthetic,
@@ -85,6 +93,17 @@ def evaluate(
         results = Results(path, metrics, predictions)
         write_results(results, record, dataset, folds)
     return results
+
+
+def _refuse_reversed_codes(auc: Estimate, source: str, positive: str) -> None:
+    """Only the user can turn the codes round: doing it by the result would be picking on it."""
+    if auc["high"] is not None and auc["high"] < 0.5:
+        raise InputError(
+            f"{source}: its codes seem reversed. In the model's training data {positive} was the "
+            f"disease, but here that gives an AUC of {auc['value']:.3f}. Name this data's code for "
+            "the disease with --config.data.positive=CODE or, of more than two classes, recode "
+            "them as in the training data."
+        )
 
 
 def _labelled(model: Model, data: str | Path, options: DataOptions) -> Dataset:

@@ -9,10 +9,12 @@ from sklearn.metrics import roc_auc_score
 from small import quick
 
 from mammojax import evaluate, predict, run
-from mammojax.data import load_dataset
-from mammojax.data.classes import match_classes
+from mammojax.data import DataOptions, load_dataset
+from mammojax.data.class_matching import match_classes
 from mammojax.data.fingerprints import find_copies, fingerprints
 from mammojax.errors import InputError
+from mammojax.estimators.saving import load_model
+from mammojax.inference import apply, read_samples
 
 THREE = ["benign", "malignant", "normal"]
 
@@ -27,9 +29,11 @@ def measurements(seed, classes, count=120):
     )
 
 
-def trained(table, folder):
+def trained(table, folder, positive=None):
     table.to_csv(folder / "train.csv", index=False)
-    run(quick("classical", only=["naive_bayes"]), folder / "train.csv", folder / "run")
+    config = quick("classical", only=["naive_bayes"])
+    config.data.positive = positive
+    run(config, folder / "train.csv", folder / "run")
     return folder / "run/models/naive_bayes"
 
 
@@ -152,3 +156,81 @@ def test_breastmnist_is_found_to_be_made_of_busi(real_data):
     busi = load_dataset(real_data / "busi")
     kept = fingerprints(busi, np.arange(len(busi)))
     assert find_copies(kept, load_dataset(real_data / "breastmnist")).all()
+
+
+def coded(seed, column, sick, healthy, count=120):
+    table = measurements(seed, ["normal", "malignant"], count)
+    is_sick = table.pop("label") == "malignant"
+    return table.assign(**{column: np.where(is_sick, sick, healthy)})
+
+
+@pytest.fixture(scope="module")
+def zero_is_sick(tmp_path_factory):
+    return trained(coded(0, "target", 0, 1), tmp_path_factory.mktemp("coded"), positive="0")
+
+
+@pytest.mark.parametrize(
+    ("column", "sick", "healthy", "positive"),
+    [
+        ("is_malignant", 1, 0, None),
+        ("cancer", "yes", "no", None),
+        ("diagnosis", "M", "B", None),
+        ("target", 1, 0, "1"),
+        ("target", 4, 2, "4"),
+        ("target", 0, 1, "0"),
+    ],
+)
+def test_codes_are_matched_by_which_is_the_disease(
+    column, sick, healthy, positive, zero_is_sick, save, tmp_path
+):
+    table = coded(1, column, sick, healthy)
+    data = save(table)
+    results = evaluate(zero_is_sick, data, tmp_path / "out", DataOptions(positive=positive))
+    expected = roc_auc_score(table[column] == sick, predict(zero_is_sick, data)["p_0"])
+    assert results.metrics["models"]["naive_bayes"]["auc"]["value"] == pytest.approx(expected)
+    assert expected > 0.95 and not results.metrics["external"]["codes_assumed"]
+
+
+def test_codes_that_nothing_explains_are_never_scored_in_silence(zero_is_sick, save, tmp_path, cli):
+    def evaluated(table, workdir):
+        words = (
+            f"--model={zero_is_sick}",
+            f"--data={save(table)}",
+            f"--workdir={tmp_path / workdir}",
+        )
+        return cli("evaluate", *words)
+
+    status, printed = evaluated(coded(1, "target", 1, 0), "reversed")
+    assert status == 1 and "seem reversed" in printed and "data.positive" in printed
+    assert not (tmp_path / "reversed").exists()
+    # Two patients of each class are too few to show a reversal.
+    for name, table in ("same", coded(1, "target", 0, 1)), ("few", coded(1, "target", 1, 0, 8)):
+        status, printed = evaluated(table, name)
+        assert status == 0 and "with 0 as the disease" in printed
+
+
+def test_a_code_for_the_disease_is_not_matched_to_a_benign_positive_class():
+    found = match_classes(["benign", "malignant"], ["0", "1"], "data", "benign", "1")
+    assert found.theirs == {"0": "benign", "1": "malignant"}
+
+
+def test_rows_with_gaps_are_counted_and_those_with_little_else_are_never_cleared(save, tmp_path):
+    def with_words(seed):
+        table = measurements(seed, ["normal", "malignant"])
+        return table.assign(shape=np.random.default_rng(seed).choice(["oval", "round"], 120))
+
+    model, table = trained(with_words(0), tmp_path), with_words(1)
+    table.loc[0, ["a", "b", "c", "d", "shape"]] = np.nan
+    table.loc[1, ["a", "b", "c", "d"]] = np.nan
+    table.loc[4, "a"], table.loc[5, "shape"] = np.nan, "lobulated"
+    data = save(table)
+    results = evaluate(model, data, tmp_path / "out")
+    for found in predict(model, data), results.predictions:
+        assert found["imputed"].tolist() == [5, 4, 0, 0, 1, 1] + [0] * 114
+        assert found["unfamiliar"][[0, 1, 4]].tolist() == [True, True, False]
+        assert found["flagged"][[0, 1, 4, 5]].tolist() == [True, True, False, False]
+    assert results.metrics["external"]["imputed"] == {"a": 3, "b": 2, "c": 2, "d": 2, "shape": 2}
+    saved = load_model(model)
+    cells, rows, *_ = apply(saved, read_samples(saved, data)[1]).notes()
+    assert cells.startswith("11 cell(s) in 4 row(s)") and rows.startswith("2 row(s) have too few")
+    assert rows in (tmp_path / "out/report.html").read_text()

@@ -66,6 +66,10 @@ def test_images_far_from_the_training_data_are_marked(cnn, spots, tmp_path, cli)
     assert "3 sample(s) are far from the training data" in printed
 
 
+def numbers(values):
+    return Features(values, dict.fromkeys(map(str, range(values.shape[1]))))
+
+
 def test_few_ordinary_rows_are_unfamiliar_and_all_rescaled_ones():
     rng = np.random.default_rng(0)
     values = (
@@ -73,10 +77,19 @@ def test_few_ordinary_rows_are_unfamiliar_and_all_rescaled_ones():
     )
     values[rng.random(values.shape) < 0.02], values[:, 0] = np.nan, 3
     rows = np.arange(500)
-    familiarity = Familiarity.of(Features(values, {}), None, rows, rows // 2)
-    assert 0.001 < familiarity.is_unfamiliar(Features(values[500:], {}), None).mean() < 0.03
+    familiarity = Familiarity.of(numbers(values), None, rows, rows // 2)
+    assert 0.001 < familiarity.is_unfamiliar(numbers(values[500:]), None).mean() < 0.03
     for odd in (values[500:] * 2, np.full((1, 60), np.nan), np.full((1, 60), 1e140)):
-        assert familiarity.is_unfamiliar(Features(odd, {}), None).all()
+        assert familiarity.is_unfamiliar(numbers(odd), None).all()
+
+
+def test_a_row_may_be_as_sparse_as_the_training_rows_but_not_empty():
+    rng, rows = np.random.default_rng(0), np.arange(300)
+    values = np.where(rng.random((300, 6)) < 0.7, np.nan, rng.normal(size=(300, 6)))
+    familiarity = Familiarity.of(numbers(values), None, rows, rows)
+    is_empty = np.isnan(values).all(axis=1)
+    assert is_empty.any()
+    assert familiarity.lacks_values(numbers(values)).tolist() == is_empty.tolist()
 
 
 def test_grad_cam_lights_up_the_spot(cnn, spots):

@@ -1,12 +1,13 @@
 """Whether a new sample is far from the training data. It needs no label, and keeps no sample."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from mammojax.data.features import Features
+from mammojax.data.gaps import gaps
 from mammojax.data.images import Images, resize
 
 # Of new samples like the training data, about this share is flagged.
@@ -15,6 +16,8 @@ _MOST_ROWS, _MOST_AXES, _FOLDS = 1000, 32, 4
 # Added to each variance of the standardised columns, so that no rare direction rules alone.
 _RIDGE = 0.05
 _LARGEST_VIEW = 128
+# The share of its cells that any row may lack, however complete the training rows were.
+_TOLERATED_GAPS = 0.5
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,7 @@ class Familiarity:
     Attributes:
         variances: along each of `axes`, and last the mean of all other directions.
         limit: the distance that few training samples exceeded when their group was left out.
+        most_gaps: the share of a row's cells that may be missing.
     """
 
     mean: np.ndarray
@@ -31,6 +35,7 @@ class Familiarity:
     axes: np.ndarray
     variances: np.ndarray
     limit: np.ndarray
+    most_gaps: np.ndarray = field(default_factory=lambda: np.array(_TOLERATED_GAPS))
 
     @classmethod
     def of(
@@ -45,21 +50,34 @@ class Familiarity:
             for fold in range(fold_of.max() + 1)
             if fold_of.any()
         ]
-        limit = np.quantile(
-            np.concatenate(distances or [np.array([np.inf])]), 1 - FALSE_ALARMS, method="higher"
-        )
-        return replace(_fitted(values), limit=np.array(limit))
+        limit = _rarely_exceeded(np.concatenate(distances or [np.array([np.inf])]))
+        most_gaps = np.maximum(_rarely_exceeded(_gap_shares(inputs)[rows]), _TOLERATED_GAPS)
+        return replace(_fitted(values), limit=limit, most_gaps=np.array(most_gaps))
 
     def is_unfamiliar(self, inputs: Features | Images, size: int | None) -> np.ndarray:
-        return ~(self.distances(_described(inputs, size, slice(None))) <= self.limit)
+        is_near = self.distances(_described(inputs, size, slice(None))) <= self.limit
+        return ~is_near | self.lacks_values(inputs)
+
+    def lacks_values(self, inputs: Features | Images) -> np.ndarray:
+        """Whether a row is too empty to judge. Imputed, it would lie in the middle of the data."""
+        shares = _gap_shares(inputs)
+        return (shares > self.most_gaps) | (shares == 1)
 
     def distances(self, values: np.ndarray) -> np.ndarray:
         standard = np.nan_to_num((values - self.mean) / self.scale).clip(-1e6, 1e6)
         along = standard @ self.axes.T
         off = np.square(standard).sum(axis=1) - np.square(along).sum(axis=1)
-        distances = np.column_stack([np.square(along), off]) @ (1 / (self.variances + _RIDGE))
-        # A row of gaps would be imputed to the very middle of the data.
-        return np.where(np.isnan(values).all(axis=1), np.inf, distances)
+        return np.column_stack([np.square(along), off]) @ (1 / (self.variances + _RIDGE))
+
+
+def _rarely_exceeded(values: np.ndarray) -> np.ndarray:
+    return np.array(np.quantile(values, 1 - FALSE_ALARMS, method="higher"))
+
+
+def _gap_shares(inputs: Features | Images) -> np.ndarray:
+    if isinstance(inputs, Features):
+        return gaps(inputs).mean(axis=1)
+    return np.zeros(len(inputs.infos))
 
 
 def _fitted(values: np.ndarray) -> Familiarity:

@@ -200,6 +200,12 @@ def describe_external(metrics: dict[str, Any]) -> list[str]:
     for side, names in (("model", external["model_classes"]), ("data", external["data_classes"])):
         if renamed := [f"{name} as {common}" for name, common in names.items() if name != common]:
             lines.append(f"Of the {side}'s classes, scoring took {joined(renamed)}.")
+    if external["codes_assumed"]:
+        lines.append(
+            "The data's class codes were taken to mean what they did in training, with "
+            f"{metrics['data']['positive']} as the disease. If they do not, these figures are "
+            "wrong: set data.positive."
+        )
     if absent := [name for name, count in metrics["data"]["classes"].items() if not count]:
         lines.append(f"No sample was {joined(absent)}, so such a prediction counts as an error.")
     if external["unfamiliar"]:
@@ -207,6 +213,7 @@ def describe_external(metrics: dict[str, Any]) -> list[str]:
             f"{external['unfamiliar']} of the {metrics['data']['samples']} scored samples are far "
             "from the training data."
         )
+    lines += external["notes"]
     if external["trained_on_synthetic"]:
         lines.append("The model was trained on SYNTHETIC data.")
     return lines
