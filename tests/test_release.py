@@ -12,6 +12,7 @@ from mammojax import predict
 from mammojax.data import load_dataset
 from mammojax.estimators.building import ESTIMATORS
 from mammojax.estimators.saving import load_model, load_training
+from mammojax.files import cache_dir, is_our_output
 
 MODELS = [
     (run, "grouped" if run == "leakage" else name)
@@ -61,3 +62,21 @@ def test_exported_features_keep_their_ids_and_groups():
     assert features.inputs.values.shape == (48, 512)
     assert features.ids.tolist() == audited["id"].tolist()
     assert features.groups.tolist() == audited["group"].tolist()
+
+
+@pytest.mark.usefixtures("commands")
+def test_outputs_are_told_from_inputs():
+    outputs = [*Path("runs").iterdir(), *Path("predicted").iterdir(), Path("runs/table/models/kan")]
+    assert all(map(is_our_output, [*outputs, cache_dir()]))
+    inputs = [path for folder in ("data", "configs") for path in Path(folder).rglob("*")]
+    assert list(filter(is_our_output, inputs)) == [Path("data/features.npz")]
+
+
+@pytest.mark.usefixtures("commands")
+@pytest.mark.parametrize("run", ["paper", "audit"])
+def test_data_inside_a_workdir_is_still_data(run, tmp_path):
+    folder = shutil.copytree(f"runs/{run}", tmp_path / run)
+    theirs = {shutil.copytree("data/images/benign", folder / "benign")}
+    theirs.add(shutil.copy("data/table.csv", folder / "labels.csv"))
+    assert not is_our_output(folder)
+    assert {path for path in folder.iterdir() if not is_our_output(path)} == theirs

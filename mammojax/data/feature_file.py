@@ -12,6 +12,7 @@ from mammojax.data.dataset import Dataset, running_numbers
 from mammojax.data.features import Features
 from mammojax.errors import InputError
 from mammojax.files import atomic
+from mammojax.files.ours import is_feature_file as is_feature_file
 
 FORMAT_VERSION = 1
 MAX_BYTES = 16 * 2**30
@@ -39,13 +40,6 @@ def write_feature_file(path: Path, dataset: Dataset, features: np.ndarray, made_
     arrays |= {key: values.astype(str) for key, values in texts.items()}
     with atomic(path) as scratch, scratch.open("wb") as file:
         np.savez(file, **arrays)
-
-
-def is_feature_file(path: Path) -> bool:
-    if not zipfile.is_zipfile(path):
-        return False
-    with zipfile.ZipFile(path) as archive:
-        return {"features.npy", "about.npy"} <= set(archive.namelist())
 
 
 def read_feature_file(path: Path) -> Dataset:

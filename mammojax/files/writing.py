@@ -1,17 +1,15 @@
-"""Writing files whole or not at all, and the place of the cache."""
+"""Writing files whole or not at all."""
 
-import functools
 import json
 import os
 import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pandas as pd
-import platformdirs
 
 from mammojax.errors import write_failure
 
@@ -20,19 +18,11 @@ SCRATCH_PREFIX = ".mammojax-scratch-"
 _FORMULA = re.compile(r"(?![+-][\d.]*$)[=+\-@\t\r]")
 
 
-def cache_dir() -> Path:
-    """The folder for whatever can be computed again: `$MAMMOJAX_CACHE`, or the user's cache."""
-    return _cache_dir(os.environ.get("MAMMOJAX_CACHE"))
-
-
-@functools.cache
-def _cache_dir(chosen: str | None) -> Path:
-    return Path(chosen or platformdirs.user_cache_dir("mammojax"))
-
-
 @contextmanager
 def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
     """Yield a scratch path for a file or a flat folder, and rename it to `path` on success.
+
+    A file that is replaced keeps its mode and its group.
 
     Args:
         durable: whether to wait for the disk first, so that a power cut leaves no empty file.
@@ -40,16 +30,37 @@ def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
     scratch = path.with_name(f"{SCRATCH_PREFIX}{uuid.uuid4().hex}{path.suffix}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        if replaces := path.is_file():
+            scratch.touch(0o600)
         yield scratch
         if durable:
             for written in scratch.iterdir() if scratch.is_dir() else [scratch]:
                 with written.open("r+b") as file:
                     os.fsync(file)
+        if replaces:
+            _copy_access(path, scratch)
         scratch.replace(path)
     except OSError as error:
         raise write_failure(path, error) from error
     finally:
         remove(scratch)
+
+
+def _copy_access(source: Path, target: Path) -> None:
+    with suppress(OSError):  # Some file systems have no modes, and a group may not be the user's.
+        if (group := source.stat().st_gid) != target.stat().st_gid:
+            shutil.chown(target, group=group)
+        shutil.copymode(source, target)
+
+
+def require_room(path: Path, size: float, purpose: str) -> None:
+    """Refuse work whose `size` in bytes cannot fit on the disk of `path`."""
+    disk = shutil.disk_usage(next(p for p in (path, *path.absolute().parents) if p.exists()))
+    if disk.total and disk.free < size:  # Some network drives report no size at all.
+        raise OSError(
+            f"{path}: its disk has {disk.free / 1e6:,.0f} MB of free space, but {purpose} will "
+            f"take {size / 1e6:,.0f} MB or more. Make room, or choose another place."
+        )
 
 
 def remove(path: Path) -> None:
