@@ -12,7 +12,7 @@ from mammojax.config import load_config
 from mammojax.data import load_dataset
 from mammojax.data.annotations import Annotation, Circle
 from mammojax.errors import InputError
-from mammojax.estimators import AveragingClassifier, PatchClassifier, patches, probes, tokens
+from mammojax.estimators import AveragingClassifier, PatchClassifier, folds, patches, probes, tokens
 from mammojax.estimators.building import Recipe
 from mammojax.imaging.markings import without_markings
 from mammojax.networks.backbones.dinov2 import PATCH, WIDTH
@@ -29,8 +29,8 @@ class Brightness:
     def __call__(self, tiles):
         side = tiles.shape[1] // PATCH
         grey = tiles.reshape(-1, side, PATCH, side, PATCH).mean(axis=(2, 4))
-        rng = np.random.default_rng(int(tiles.sum() * 1000))
-        maps = rng.standard_normal((*grey.shape, 4 * WIDTH), np.float32)
+        generators = (np.random.default_rng(int(tile.sum() * 1000)) for tile in tiles)
+        maps = np.array([rng.standard_normal((side, side, 4 * WIDTH), "f4") for rng in generators])
         maps[..., :8] += 12 * grey[..., None]
         return maps
 
@@ -62,6 +62,45 @@ def test_marks_on_nothing_do_not_leak_into_the_held_out_scores(films):
     X, y, masks = films
     model = PatchClassifier(tile_size=42, random_state=0).fit(X - 0.4 * masks, y, lesions=masks)
     assert roc_auc_score(y, model.held_out_[1][:, 1]) < 0.8
+
+
+@pytest.mark.parametrize("annotated", [True, False])
+def test_held_out_scores_owe_nothing_to_their_folds_labels_or_masks(annotated, films, monkeypatch):
+    X, y, masks = films
+    fold = np.arange(80) // 16 == 2
+    # The folds are stratified, so they would follow the labels.
+    monkeypatch.setattr(folds, "inner_folds", lambda *_: np.arange(80) // 16)
+
+    def held_out(y, masks):
+        model = PatchClassifier(tile_size=42, use_lesions=annotated, random_state=0)
+        rows, scores = model.fit(X, y, lesions=masks).held_out_
+        assert rows.tolist() == list(range(80))
+        return scores
+
+    before = held_out(y, masks)
+    after = held_out(y ^ fold, np.where(fold[:, None, None], masks[:, ::-1, ::-1], masks))
+    np.testing.assert_array_equal(after[fold], before[fold])
+    assert (after[~fold] != before[~fold]).all()
+
+
+def test_held_out_scores_are_those_of_a_model_of_the_other_folds(films, monkeypatch):
+    X, y, masks = films
+    monkeypatch.setattr(folds, "inner_folds", lambda labels, *_: np.arange(len(labels)) // 16)
+    monkeypatch.setattr(patches, "_ENOUGH_HELD_OUT", 8)
+    model = PatchClassifier(tile_size=42, random_state=0)
+    rows, scores = model.fit(X, y, lesions=masks).held_out_
+    assert rows.tolist() == list(range(16))
+    expected = model.fit(X[16:], y[16:], lesions=masks[16:]).predict_proba(X[:16])
+    np.testing.assert_allclose(scores, expected, atol=1e-5)
+
+
+def test_two_groups_of_a_class_leave_their_folds_unscored(films):
+    X, y, masks = films
+    model = PatchClassifier(tile_size=42, random_state=0)
+    assert model.fit(X[:4], y[:4], lesions=masks[:4]).held_out_ is None
+    y[:2] = 2
+    rows, _ = model.fit(X, y, lesions=masks).held_out_
+    assert len(rows) == 48 and 2 not in y[rows]
 
 
 def test_it_works_without_annotations_and_tells_scans_from_films(films):

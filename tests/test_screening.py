@@ -4,10 +4,12 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.svm import SVC
 from small import quick
 
 from mammojax import experiment, predict, run
 from mammojax.estimators import ScreeningClassifier, network
+from mammojax.estimators.adapters import CalibratedByGroup
 from mammojax.estimators.saving import load_model
 from mammojax.estimators.thresholds import sensitive_threshold, training_scores
 
@@ -39,15 +41,42 @@ def test_a_model_that_memorises_is_scored_on_groups_it_has_not_seen():
     assert (scores.probabilities.argmax(axis=1) == y[scores.rows]).mean() < 0.6
 
 
+@pytest.mark.parametrize("error", [ValueError, KeyError])
+def test_a_failing_inner_fit_is_an_error(error):
+    X, y = np.zeros((30, 1)), np.arange(30) % 2
+
+    def refit(rows):
+        raise error("broken")
+
+    with pytest.raises(error, match="broken"):
+        training_scores(LogisticRegression().fit(X, y), refit, X, y, np.arange(30), 1, 0.95, 0)
+
+
+@pytest.mark.parametrize(("rare", "scored"), [(1, 0), (2, 58)])
+def test_a_class_of_two_groups_always_trains_and_no_score_is_in_sample(rare, scored):
+    X, y = np.random.default_rng(0).normal(size=(60, 2)), np.arange(60) % rare
+    y[:2] = rare
+
+    def fit(rows):
+        return CalibratedByGroup(SVC(), 0).fit(X[rows], y[rows])
+
+    scores = training_scores(fit(np.arange(60)), fit, X, y, np.arange(60), 1, 0.95, 0)
+    assert len(scores.rows) == scored and rare not in y[scores.rows]
+    assert (scores.operating_point(y, 1, 0.95).threshold > 0) == bool(scored)
+
+
 @pytest.mark.parametrize(
-    ("fewest", "sources"), [(1, ("held out",) * 2), (99, ("in sample", "out of fold"))]
+    ("fewest", "sources", "count"),
+    [(1, ("held out",) * 2, 3), (99, ("cross-fitted", "out of fold"), 5)],
 )
-def test_a_threshold_never_trains_a_cnn_again(fewest, sources, scans, tmp_path, monkeypatch):
+def test_a_cnn_trains_again_for_a_threshold_only_if_it_held_nothing_out(
+    fewest, sources, count, scans, tmp_path, monkeypatch
+):
     fit, fits = experiment.fit_by_group, []
     monkeypatch.setattr(experiment, "fit_by_group", lambda *args: fits.append(1) or fit(*args))
     monkeypatch.setattr(network, "_FEWEST_HELD_OUT", fewest)
     screening = run(quick("cnn"), scans, tmp_path).metrics["screening"]["cnn"]
-    assert len(fits) == 3
+    assert len(fits) == count
     assert (screening["folds"][0]["source"], screening["source"]) == sources
 
 

@@ -10,6 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from mammojax.estimators.folds import GroupedFolds
+from mammojax.estimators.members import fit_member
 
 _WIDE = 100
 
@@ -49,7 +50,8 @@ class CalibratedByGroup(ClassifierMixin, BaseEstimator):
         if self.kernel_:
             estimator = clone(estimator).set_params(kernel="precomputed")
             seen = pairwise_kernels(X.astype(float), **self.kernel_)
-        self.calibrated_ = CalibratedClassifierCV(estimator, cv=folds, ensemble=False).fit(seen, y)
+        calibrator = CalibratedClassifierCV(estimator, cv=folds, ensemble=False)
+        self.calibrated_ = fit_member(calibrator, seen, y, groups)
         self.classes_ = self.calibrated_.classes_
         if self.kernel_:
             self.support_vectors_ = X[self._final().support_]

@@ -3,15 +3,17 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from mammojax.estimators.members import fit_member
 
 
 class AveragingClassifier(ClassifierMixin, BaseEstimator):
     """The mean of its members' probabilities.
 
     Args:
-        members: classifiers by name. Those that take `groups` get them.
+        members: classifiers by name. `groups` reach each member, or step of one, that takes them.
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}
@@ -23,12 +25,7 @@ class AveragingClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Fit each member on all the samples."""
         self._validate_params()
-        self.members_ = [
-            clone(member).fit(
-                X, y, **{"groups": groups} if has_fit_parameter(member, "groups") else {}
-            )
-            for member in self.members.values()
-        ]
+        self.members_ = [fit_member(member, X, y, groups) for member in self.members.values()]
         self.classes_ = np.unique(y)
         return self
 

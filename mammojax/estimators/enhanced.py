@@ -11,6 +11,8 @@ from sklearn.utils._param_validation import HasMethods, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from mammojax.estimators.members import fit_member
+
 # Copies of a feature of average weight, among those that a tree draws from.
 _COPIES = 4
 
@@ -34,6 +36,7 @@ class EnhancedClassifier(ClassifierMixin, BaseEstimator):
         classifier_: the fitted classifier.
     """
 
+    __metadata_request__fit: ClassVar = {"groups": True}
     _parameter_constraints: ClassVar = {
         "classifier": [HasMethods(["fit", "predict_proba"]), None],
         "reading": [StrOptions({"features", "samples"})],
@@ -50,7 +53,7 @@ class EnhancedClassifier(ClassifierMixin, BaseEstimator):
         self.reading = reading
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Train the network, then the classifier, on (samples, features)."""
         self._validate_params()
         X, y = validate_data(self, X, y, dtype=np.float64)
@@ -71,7 +74,7 @@ class EnhancedClassifier(ClassifierMixin, BaseEstimator):
             classifier.max_features = _features_tried(classifier.max_features, X.shape[1])
         else:
             self.gains_ = self.weights_
-        self.classifier_ = classifier.fit(self._weighted(X), targets, **arguments)
+        self.classifier_ = fit_member(classifier, self._weighted(X), targets, groups, **arguments)
         return self
 
     def _network_weights(self, X: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted
 from mammojax.data import splits
 from mammojax.errors import InputError
 from mammojax.estimators.image_network import ImageNetworkClassifier, TakesImages, as_images
+from mammojax.estimators.members import fit_member
 
 # Vote weights are multiples of one over this.
 _WEIGHT_STEPS = 10
@@ -68,9 +69,11 @@ class HybridClassifier(TakesImages, ClassifierMixin, BaseEstimator):
             raise InputError("There are too few groups of some class to hold any out for the vote.")
 
         own_groups = None if groups is None else np.asarray(groups)[fitted]
-        self.network_ = clone(self.network).fit(images[fitted], targets[fitted], groups=own_groups)
+        self.network_ = fit_member(self.network, images[fitted], targets[fitted], own_groups)
         features = self.network_.embed(images[fitted])
-        self.heads_ = [clone(head).fit(features, targets[fitted]) for head in self.heads.values()]
+        self.heads_ = [
+            fit_member(head, features, targets[fitted], own_groups) for head in self.heads.values()
+        ]
         self.n_parameters_ = self.network_.n_parameters_
 
         votes, truth = self._votes(images[voters]), np.eye(len(self.classes_))[targets[voters]]

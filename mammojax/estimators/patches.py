@@ -1,12 +1,13 @@
 """Classifying an image by the patches that look most like a lesion."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy.ndimage import gaussian_filter
 from scipy.special import logsumexp, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state
@@ -19,12 +20,14 @@ from mammojax.estimators.adapters import LeadingComponents
 from mammojax.estimators.folds import GroupedFolds
 from mammojax.estimators.image_network import COMPUTE_DTYPE, TakesImages, as_images
 from mammojax.estimators.network import at_least
-from mammojax.estimators.probes import Sums, fit_probes
+from mammojax.estimators.probes import FoldProbes, Probes, Sums
 from mammojax.estimators.tokens import token_records
 from mammojax.networks.backbones.dinov2 import PATCH
 from mammojax.networks.backbones.weights import load_weights
 
 _FOLDS, _MASK_SIZE = 5, 256
+# Folds are scored for `held_out_` until they hold this many images of the rarest class.
+_ENOUGH_HELD_OUT = 200
 # A film has dark background beside the breast; an ultrasound scan has tissue from side to side.
 _DARK_COLUMNS, _IMAGES_FOR_KIND = 0.2, 24
 # How sharply pooling favours high scores, and the blur of a score map in patches.
@@ -51,7 +54,8 @@ class PatchClassifier(TakesImages, ClassifierMixin, BaseEstimator):
     Attributes:
         films_: whether the images were taken for whole mammograms.
         probes_: weights and offsets that score a token.
-        held_out_: the training rows and their out-of-fold probabilities.
+        held_out_: training rows, and their probabilities from models whose every stage was fitted
+            without their fold. None if too few groups leave no fold to spare.
     """
 
     __metadata_request__fit: ClassVar = {"groups": True, "lesions": True}
@@ -106,34 +110,49 @@ class PatchClassifier(TakesImages, ClassifierMixin, BaseEstimator):
             for row in rows:
                 shares = _shares(lesions[row], records[row], images.shape[1:])
                 part.add(records[row], targets[row], shares)
-        kinds = np.flatnonzero(sum(part.lesion_counts for part in parts))
+        probes = FoldProbes(parts)
+        self.probes_ = probes.without(None, None)
 
-        def probes(parts: list[Sums]) -> tuple[np.ndarray, np.ndarray] | None:
-            return fit_probes(parts, kinds[: None if len(kinds) > 1 else 0]) if len(kinds) else None
-
-        self.probes_ = probes(parts)
-        described: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        # One pass over the tokens serves this model, and one more for each fold that is scored.
+        spared, fold_of = _spared_folds(targets, folds), np.empty(len(targets), int)
         for fold, (_, rows) in enumerate(folds):
-            others = probes(parts[:fold] + parts[fold + 1 :])
-            described |= {row: _describe(records[row], others) for row in rows}
-        pooled, peaks = map(np.array, zip(*(described[r] for r in range(len(images))), strict=True))
-        self._fit_heads(pooled, peaks, targets, folds, seed)
+            fold_of[rows] = fold
+        described = [
+            _describe(records[row], [probes.without(other, fold) for other in (None, *spared)])
+            for row, fold in enumerate(fold_of.tolist())
+        ]
+        inputs = (map(np.array, zip(*own, strict=True)) for own in zip(*described, strict=True))
+        pooled, peaks = next(inputs)
+        self._fit_heads(pooled, peaks, targets, fold_of, seed)
+
+        scores = np.empty((len(targets), len(self.classes_)))
+        for fold, (pooled, peaks) in zip(spared, inputs, strict=True):
+            (rest, rows), other = folds[fold], clone(self)
+            other._fit_heads(pooled[rest], peaks[rest], targets[rest], fold_of[rest], seed)
+            scores[rows] = other._probabilities(other._codes(pooled[rows]), peaks[rows])
+        scored = np.flatnonzero(np.isin(fold_of, spared))
+        self.held_out_ = (scored, scores[scored]) if spared else None
         return self
 
     def _fit_heads(
-        self, pooled: np.ndarray, peaks: np.ndarray, targets: np.ndarray, folds: list, seed: int
+        self,
+        pooled: np.ndarray,
+        peaks: np.ndarray,
+        targets: np.ndarray,
+        fold_of: np.ndarray,
+        seed: int,
     ) -> None:
         self.scaler_ = StandardScaler().fit(pooled)
         self.reducer_ = LeadingComponents(_COMPONENTS, seed).fit(self.scaler_.transform(pooled))
-        codes, logits = self._codes(pooled), np.zeros((len(targets), len(self.classes_)))
+        codes, logits = self._codes(pooled), np.zeros((len(targets), targets.max() + 1))
         self.head_ = LogisticRegression(C=_POOLED_C, max_iter=1000)
-        for rest, rows in folds:
-            logits[rows] = self.head_.fit(codes[rest], targets[rest]).predict_log_proba(codes[rows])
+        for rows in fold_of == np.unique(fold_of)[:, None]:
+            self.head_.fit(codes[~rows], targets[~rows])
+            logits[rows] = self.head_.predict_log_proba(codes[rows])
         self.head_.fit(codes, targets)
         self.peak_means_ = peaks.mean(axis=0)
         evidence = self._evidence(logits, peaks)
         self.final_ = LogisticRegression(C=_FINAL_C, max_iter=1000).fit(evidence, targets)
-        self.held_out_ = np.arange(len(targets)), self.final_.predict_proba(evidence)
 
     def _records(self, images: Any) -> Sequence[np.ndarray]:
         return token_records(
@@ -147,9 +166,12 @@ class PatchClassifier(TakesImages, ClassifierMixin, BaseEstimator):
     def _evidence(self, logits: np.ndarray, peaks: np.ndarray) -> np.ndarray:
         return np.hstack([logits - logits.mean(axis=1, keepdims=True), peaks - self.peak_means_])
 
+    def _probabilities(self, codes: np.ndarray, peaks: np.ndarray) -> np.ndarray:
+        return self.final_.predict_proba(self._evidence(self.head_.predict_log_proba(codes), peaks))
+
     def _described(self, X: Any) -> tuple[np.ndarray, np.ndarray]:
         check_is_fitted(self, "final_")
-        described = (_describe(record, self.probes_) for record in self._records(as_images(X)))
+        described = (_describe(record, [self.probes_])[0] for record in self._records(as_images(X)))
         pooled, peaks = map(np.array, zip(*described, strict=True))
         return self._codes(pooled), peaks
 
@@ -167,13 +189,19 @@ class PatchClassifier(TakesImages, ClassifierMixin, BaseEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """(samples, classes), in the order of `classes_`."""
-        codes, peaks = self._described(X)
-        return self.final_.predict_proba(self._evidence(self.head_.predict_log_proba(codes), peaks))
+        return self._probabilities(*self._described(X))
 
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each sample."""
         probabilities = self.predict_proba(X)
         return self.classes_[probabilities.argmax(axis=1)]
+
+
+def _spared_folds(targets: np.ndarray, folds: list) -> list[int]:
+    """The folds to score: without one of them, every class still lies in two other folds."""
+    present = np.array([np.isin(np.unique(targets), targets[rows]) for _, rows in folds])
+    able = np.flatnonzero((present.sum(axis=0) - present >= 2).all(axis=1))
+    return able[: math.ceil(len(folds) * _ENOUGH_HELD_OUT / np.bincount(targets).min())].tolist()
 
 
 def _are_films(images: Any) -> bool:
@@ -192,28 +220,34 @@ def _shares(lesions: Any, record: np.ndarray, shape: tuple[int, ...]) -> np.ndar
     return resize(mask[top:bottom, left:right], *record["inside"].shape)
 
 
-def _scores(record: np.ndarray, probes: tuple[np.ndarray, np.ndarray]) -> tuple[np.ndarray, ...]:
-    """The tokens, and their scores (rows, columns, probes): average outside the breast."""
-    tokens = record["tokens"].astype(np.float32)
+def _scores(record: np.ndarray, tokens: np.ndarray, probes: Probes) -> np.ndarray:
+    """(rows, columns, probes): the tokens' scores, which are average outside the breast."""
     scores = tokens.reshape(-1, tokens.shape[-1]) @ probes[0] + probes[1]
-    return tokens, scores.reshape(*tokens.shape[:2], -1) * record["inside"][..., None]
+    return scores.reshape(*tokens.shape[:2], -1) * record["inside"][..., None]
 
 
 def _lesion_map(record: np.ndarray, probes: Any, shape: tuple[int, ...]) -> np.ndarray:
     top, bottom, left, right = record["box"]
-    weights, heat = softmax(_SHARPNESS * _scores(record, probes)[1][..., 0]), np.zeros(shape, "f4")
+    scores = _scores(record, record["tokens"].astype(np.float32), probes)
+    weights, heat = softmax(_SHARPNESS * scores[..., 0]), np.zeros(shape, "f4")
     heat[top:bottom, left:right] = resize(weights, bottom - top, right - left)
     return heat
 
 
-def _describe(record: np.ndarray, probes: Any) -> tuple[np.ndarray, np.ndarray]:
-    """An image's pooled tokens, and the peaks of its score maps."""
-    if probes is None:
-        tokens = record["tokens"].astype(np.float32)
-        pools, peaks = tokens.mean(axis=(0, 1)), np.zeros(0)
-    else:
-        tokens, scores = _scores(record, probes)
-        pools = np.tensordot(softmax(_SHARPNESS * scores, axis=(0, 1)), tokens, ((0, 1), (0, 1)))
-        blurred = gaussian_filter(scores, _BLUR, axes=(0, 1))
-        peaks = np.hstack([blurred.max(axis=(0, 1)), logsumexp(blurred, axis=(0, 1))])
-    return np.hstack([record["summary"], tokens.max(axis=(0, 1)), pools.ravel()]), peaks
+def _describe(
+    record: np.ndarray, probe_sets: list[Probes | None]
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """For each set of probes: an image's pooled tokens, and the peaks of its score maps."""
+    tokens = record["tokens"].astype(np.float32)
+    shared, described = np.hstack([record["summary"], tokens.max(axis=(0, 1))]), []
+    for probes in probe_sets:
+        if probes is None:
+            pools, peaks = tokens.mean(axis=(0, 1)), np.zeros(0)
+        else:
+            scores = _scores(record, tokens, probes)
+            weights = softmax(_SHARPNESS * scores, axis=(0, 1))
+            pools = np.tensordot(weights, tokens, ((0, 1), (0, 1)))
+            blurred = gaussian_filter(scores, _BLUR, axes=(0, 1))
+            peaks = np.hstack([blurred.max(axis=(0, 1)), logsumexp(blurred, axis=(0, 1))])
+        described.append((np.hstack([shared, pools.ravel()]), peaks))
+    return described

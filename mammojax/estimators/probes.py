@@ -9,6 +9,9 @@ import scipy.linalg
 _SHRINKAGE = 0.3
 _TOKENS_SAMPLED = 128
 
+# Weights and offsets that score a token.
+Probes = tuple[np.ndarray, np.ndarray]
+
 
 class Sums(NamedTuple):
     """What a set of images tells. Two sets' sums add up, so folds share the work."""
@@ -42,7 +45,30 @@ class Sums(NamedTuple):
             self.lesion_totals[label] += np.average(tokens[marked], 0, shares.ravel()[marked])
 
 
-def fit_probes(parts: list[Sums], classes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+class FoldProbes:
+    """The probes that some of a training set's folds give, each fitted once."""
+
+    def __init__(self, parts: list[Sums]) -> None:
+        self._parts = dict(enumerate(parts))
+        self._fitted: dict[tuple, Probes] = {}
+
+    def without(self, outer: int | None, inner: int | None) -> Probes | None:
+        """For a model that never sees fold `outer`, as it describes its own fold `inner`.
+
+        That model has one probe for any lesion and, if several classes have lesions, one for each.
+        """
+        known = {fold: part for fold, part in self._parts.items() if fold != outer}
+        kinds = np.flatnonzero(sum(part.lesion_counts for part in known.values()))
+        if not len(kinds):
+            return None
+        folds = tuple(fold for fold in known if fold != inner)
+        if (key := (folds, *kinds)) not in self._fitted:
+            parts = [known[fold] for fold in folds]
+            self._fitted[key] = fit_probes(parts, kinds if len(kinds) > 1 else kinds[:0])
+        return self._fitted[key]
+
+
+def fit_probes(parts: list[Sums], classes: np.ndarray) -> Probes:
     """Weights and offsets that score a token for any lesion, then for one of each of `classes`.
 
     A score is in standard deviations of all tissue's scores.

@@ -13,11 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import HasMethods, StrOptions
-from sklearn.utils.validation import (
-    check_consistent_length,
-    check_is_fitted,
-    has_fit_parameter,
-)
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from mammojax.data.annotations import lesion_mask
 from mammojax.data.images import ImageArray, resize
@@ -25,6 +21,7 @@ from mammojax.errors import InputError
 from mammojax.estimators.folds import GroupedFolds
 from mammojax.estimators.image_network import TakesImages, as_images
 from mammojax.estimators.inputs import cached_features
+from mammojax.estimators.members import fit_member
 from mammojax.estimators.rbfnn import RBFNNClassifier
 from mammojax.imaging import MOST_REGIONS, SHAPE_FEATURES, TEXTURE_FEATURES, segment
 from mammojax.imaging.filters import rim
@@ -167,8 +164,7 @@ class RegionClassifier(TakesImages, ClassifierMixin, BaseEstimator):
         estimator = default if self.estimator is None else clone(self.estimator)
         if isinstance(estimator, RBFNNClassifier):
             estimator.set_params(calibration_fraction=0.0)  # The film stage calibrates.
-        extra = {"groups": groups} if has_fit_parameter(estimator, "groups") else {}
-        return estimator.fit(features, targets, **extra), classes
+        return fit_member(estimator, features, targets, groups), classes
 
     def _scores(self, estimator: Any, classes: np.ndarray, features: np.ndarray) -> np.ndarray:
         """(regions, film classes and background), each row summing to 1."""

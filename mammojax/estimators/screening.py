@@ -10,7 +10,7 @@ from sklearn.utils._param_validation import HasMethods, Interval
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from mammojax.errors import InputError, listing
-from mammojax.estimators.building import fit_by_group
+from mammojax.estimators.members import fit_member
 from mammojax.estimators.thresholds import sensitive_threshold, training_scores
 
 
@@ -91,7 +91,7 @@ class ScreeningClassifier(ClassifierMixin, BaseEstimator):
 
         def fit(member: Any, rows: np.ndarray) -> Any:
             marked = None if lesions is None else lesions[rows]
-            return fit_by_group(member, X[rows], targets[rows], units[rows], marked)
+            return fit_member(member, X[rows], targets[rows], units[rows], marked)
 
         self.screen_, self.confirm_ = fit(self.screen, rows), fit(self.confirm, rows)
         seed = int(check_random_state(self.random_state).randint(2**31))
@@ -100,7 +100,7 @@ class ScreeningClassifier(ClassifierMixin, BaseEstimator):
             lambda rows: fit(self.screen, rows),
             X,
             targets,
-            groups,
+            units,
             self.positive_,
             self.sensitivity,
             seed,

@@ -1,6 +1,6 @@
 """The threshold that reaches a chosen sensitivity, from the training side alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,13 +8,15 @@ from scipy import special
 from sklearn.pipeline import Pipeline
 
 from mammojax.data import splits
-from mammojax.estimators.inspection import leading_member
+from mammojax.errors import InputError
 
 _INNER_FOLDS = 3
 # Inner folds are fitted until their scores hold this many of the misses that are allowed.
 _MISSES_TO_SEE = 2
-# A training side of more values than this is fitted only once more, whatever its scores hold.
+# A training side of images, or of more values than this, is fitted only once more.
 _CHEAP_VALUES = 500_000
+# An inner fit keeps this many rows, and groups of each class, since a model may split them again.
+_FEWEST_ROWS, _FEWEST_GROUPS = 6, 2
 
 
 class OperatingPoint(NamedTuple):
@@ -24,7 +26,7 @@ class OperatingPoint(NamedTuple):
     sensitivity: float
     """That was aimed at."""
     source: str
-    """Of the scores that set it: "held out", "cross-fitted", "out of fold" or "in sample"."""
+    """Of the scores that set it: "held out", "cross-fitted" or "out of fold"."""
 
 
 class Scores(NamedTuple):
@@ -68,32 +70,53 @@ def training_scores(
     refit: Callable[[np.ndarray], Any],
     X: Any,
     y: np.ndarray,
-    groups: np.ndarray | None,
+    groups: np.ndarray,
     positive: int,
     sensitivity: float,
     seed: int,
 ) -> Scores:
     """Probabilities for some of the rows that `fitted` was given, as if they were new.
 
-    A network of images is never trained again for this, since that is costly: it gives the samples
-    that it held out or, if it had too few to spare any, those that it trained on.
+    These are the samples that it held out or, failing those, inner folds of a refitted model.
+    A training side with no group to spare gives no scores, and so a threshold that flags all.
 
     Args:
         refit: rows of `X` -> the same model, fitted on those.
     """
     if scores := held_out_scores(fitted):
         return scores
-    is_costly = len(X.shape) > 2 and hasattr(leading_member(fitted), "held_out_")
-    rows, parts = np.arange(0), []
-    for train, held_out in [] if is_costly else splits.inner_splits(y, groups, _INNER_FOLDS, seed):
+    is_costly = len(X.shape) > 2 or np.prod(X.shape) > _CHEAP_VALUES
+    rows, parts = np.arange(0), [np.empty((0, y.max() + 1))]
+    for train, held_out in _inner_splits(y, groups, positive, seed):
         try:
             parts.append(refit(train).predict_proba(X[held_out]))
-        except ValueError:  # Too few samples for this model, as for many neighbours.
-            continue
+        except ValueError as error:
+            raise InputError(
+                f"setting its threshold needs a fit on {len(train)} of the {len(y)} training "
+                f"samples, which failed: {error}"
+            ) from error
         rows = np.append(rows, held_out)
         misses = (y[rows] == positive).sum() * (1 - sensitivity)
-        if misses >= _MISSES_TO_SEE or np.prod(X.shape) > _CHEAP_VALUES:
+        if misses >= _MISSES_TO_SEE or is_costly:
             break
-    if parts:
-        return Scores(rows, np.vstack(parts), "cross-fitted")
-    return Scores(np.arange(len(y)), fitted.predict_proba(X), "in sample")
+    return Scores(rows, np.vstack(parts), "cross-fitted")
+
+
+def _inner_splits(
+    y: np.ndarray, groups: np.ndarray, positive: int, seed: int
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Rows to train on and rows to score. A class with no group to spare always trains."""
+
+    def groups_by_class(rows: np.ndarray) -> np.ndarray:
+        return np.array([len(set(groups[rows][y[rows] == label])) for label in range(y.max() + 1)])
+
+    everything = np.arange(len(y))
+    counts = groups_by_class(everything)
+    spare = np.flatnonzero(~np.isin(groups, groups[counts[y] <= _FEWEST_GROUPS]))
+    if positive not in y[spare]:
+        return
+    for _, scored in splits.inner_splits(y[spare], groups[spare], _INNER_FOLDS, seed):
+        train = np.delete(everything, spare[scored])
+        keeps_classes = groups_by_class(train) >= np.minimum(counts, _FEWEST_GROUPS)
+        if len(train) >= _FEWEST_ROWS and keeps_classes.all():
+            yield train, spare[scored]
