@@ -4,6 +4,7 @@ import functools
 import hashlib
 import http.server
 import io
+import socket
 import struct
 import threading
 
@@ -134,6 +135,10 @@ def test_skooch(tmp_path):
     assert "".join(label[0] for label in dataset.labels) == "nbbmmnm"
     assert dataset.official_split.tolist() == ["train"] * 5 + ["test"] * 2
     assert dataset.groups.tolist() == [0, 1, 2, 3, 3, 4, 5]
+    assert dataset.official_only
+    assert any("another source" in note for note in dataset.notes)
+    (split,) = protocol_splits(dataset, "grouped", 2, 1, None, 0)
+    assert split.test.tolist() == [5, 6]
     np.testing.assert_allclose(dataset.inputs.resized(299), patches / 255, atol=1e-6)
     records.write_bytes(records.read_bytes()[:-1000])
     with pytest.raises(InputError, match=r"training10_0\.tfrecords: cut short"):
@@ -188,8 +193,19 @@ def test_tfds_keeps_sixteen_bits_and_its_class_names(build_tfds):
     dataset = load_dataset(build_tfds("own_set"))
     assert (len(dataset), len(dataset.classes), dataset.inputs.depth) == (20, 5, 12)
     assert dataset.inputs.sources[0].decode().pixels.max() == pytest.approx(4081 / 4095)
-    with pytest.raises(InputError, match="tfds:absent: cannot be opened"):
-        load_dataset("tfds:absent")
+    assert len(load_dataset("tfds:own_set")) == 20
+
+
+@pytest.mark.parametrize("name", ["absent", "mnist", "curated_breast_imaging_ddsm/patches"])
+def test_tfds_downloads_nothing(name, tmp_path, monkeypatch):
+    attempts = []
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *address, **_: attempts.append(address) or [])
+    monkeypatch.setattr(tfds.core.DatasetInfo, "initialize_from_bucket", attempts.append)
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    with pytest.raises(InputError, match=f"Prepare it with `tfds build {name} "):
+        load_dataset(f"tfds:{name}")
+    assert not attempts
+    assert not list(tmp_path.iterdir())
 
 
 def test_tfds_cbis_keeps_its_split_unless_the_tables_name_patients(build_tfds, tmp_path):

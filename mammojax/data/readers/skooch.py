@@ -24,6 +24,12 @@ _MEANINGS = dict(
         ]
     )
 )
+_CAVEATS = (
+    "Each lesion was cropped three times and no patient is named, so the crops cannot be grouped. "
+    "The official split is used in place of cross-validation.",
+    "The normal patches come from another source (DDSM) than the lesions (CBIS-DDSM), and were "
+    "prepared differently. A model may tell the sources apart without seeing any disease.",
+)
 # A record lies between its length with a checksum, and a second checksum.
 _RECORD_HEAD, _RECORD_TAIL = 12, 4
 
@@ -54,7 +60,8 @@ def read_skooch(tree: Tree) -> Listing | None:
                 f"{path}: cut short, or not 299 x 299 patches with labels from 0 to 4 ({error})."
             ) from error
     name = "skooch/ddsm-mammography"
-    return Listing(name, entries, incomplete(name, len(records + arrays), 7, "files of patches"))
+    notes = [*incomplete(name, len(records + arrays), 7, "files of patches"), *_CAVEATS]
+    return Listing(name, entries, notes, official_only=True)
 
 
 def _in_records(path: Path) -> Iterator[tuple[int, int]]:

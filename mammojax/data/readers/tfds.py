@@ -15,15 +15,23 @@ _CBIS = "curated_breast_imaging_ddsm"
 
 
 def read_tfds(name: str) -> Listing:
-    """`name` is as for `tfds.data_source`, which looks in `$TFDS_DATA_DIR`."""
+    """`name` is as for `tfds.data_source`. Only the files in `$TFDS_DATA_DIR` are consulted."""
     import tensorflow_datasets as tfds  # Slow to import.
+    from tensorflow_datasets.core.read_only_builder import builder_from_files
 
     try:
+        # `tfds.data_source` would download a missing set, or at least ask a server about it.
+        builder = builder_from_files(name, data_dir=os.environ.get("TFDS_DATA_DIR"))
         # Left encoded, so that 16-bit images keep their depth.
-        decoders = {"image": tfds.decode.SkipDecoding()}
-        parts = tfds.data_source(name, data_dir=os.environ.get("TFDS_DATA_DIR"), decoders=decoders)
-        info = next(iter(parts.values())).dataset_info
+        parts = builder.as_data_source(decoders={"image": tfds.decode.SkipDecoding()})
+        info = builder.info
         classes = info.features["label"].names
+    except tfds.core.DatasetNotFoundError as error:
+        raise InputError(
+            f"tfds:{name}: cannot be opened, as it is not in $TFDS_DATA_DIR (by default "
+            "~/tensorflow_datasets). Nothing was downloaded. Prepare it with `tfds build "
+            f"{name} --file_format=array_record`."
+        ) from error
     except Exception as error:  # TFDS has many kinds of errors for a set that it cannot give.
         cause = str(error).strip().partition("\n")[0]
         raise InputError(f"tfds:{name}: cannot be opened as images with labels: {cause}") from error
