@@ -6,11 +6,16 @@ import gdcm
 import numpy as np
 import pydicom
 import pytest
+from imagecodecs import jpeg2k_encode
 from pictures import texture, write, write_dicom
 from PIL import Image, PngImagePlugin
 from pydicom.pixels import apply_modality_lut, apply_windowing
 
 from mammojax.data import read_image
+from mammojax.data.decoding import IMAGE_SUFFIXES
+from mammojax.data.images import Images, require_readable, survey
+from mammojax.data.new_samples import new_images
+from mammojax.data.sources import FileSource
 from mammojax.errors import InputError
 
 GREY = texture(0)
@@ -64,6 +69,14 @@ def compressed_dicom(syntax):
 SAVED_AS = {
     **{f"grey.{suffix}": as_mode("L") for suffix in ("png", "pgm", "tif", "BMP")},
     **{f"{mode}.png": as_mode(mode) for mode in ("RGB", "RGBA", "LA")},
+    **{f"grey.{suffix}": as_mode("L") for suffix in ("jp2", "j2k", "gif")},
+    "colour.ppm": as_mode("RGB"),
+    "lossless.webp": lambda path: write(path, GREY, lossless=True),
+    "lossy.jfif": lambda path: write(path, GREY, quality=100),
+    "lossy.avif": lambda path: write(path, GREY, quality=100),
+    "12in16.jp2": lambda path: write(path, TWELVE),
+    "12.jp2": lambda path: path.write_bytes(jpeg2k_encode(TWELVE, bitspersample=12)),
+    "text.pgm": lambda path: np.savetxt(path, TWELVE, "%d", header="P2 40 48 4095", comments=""),
     "palette.png": shuffled_palette,
     "palette.bmp": shuffled_palette,
     "turned.png": turned,
@@ -97,7 +110,10 @@ def test_one_picture_gives_one_array_however_it_was_saved(name, tmp_path):
     SAVED_AS[name](tmp_path / name)
     image = read_image(tmp_path / name)
     assert image.dtype == np.float32
-    np.testing.assert_allclose(image, GREY / 255, atol=0.01 if "jpg" in name else 2e-4)
+    assert name.lower().endswith((*IMAGE_SUFFIXES, "no-extension"))
+    np.testing.assert_allclose(
+        image, GREY / 255, atol=0.01 if "jpg" in name or "lossy" in name else 2e-4
+    )
 
 
 def test_a_dark_picture_stays_dark_where_its_depth_is_known(tmp_path):
@@ -105,10 +121,61 @@ def test_a_dark_picture_stays_dark_where_its_depth_is_known(tmp_path):
     significant.add(b"sBIT", b"\x0c")
     pgm(TWELVE // 8, 4095)(tmp_path / "a.pgm")
     write_dicom(tmp_path / "b.dcm", TWELVE // 8, WindowCenter=2048, WindowWidth=4096)
+    (tmp_path / "e.jp2").write_bytes(jpeg2k_encode(TWELVE // 8, bitspersample=12))
     write(tmp_path / "c.png", TWELVE * 2, pnginfo=significant)
     write(tmp_path / "d.png", (GREY // 8).astype(np.uint16) * 257)
     for path in tmp_path.iterdir():
         assert read_image(path).max() == pytest.approx(1 / 8, abs=0.004)
+
+
+def images_of(*paths):
+    sources = [FileSource(path) for path in paths]
+    return Images.of(sources, require_readable(survey(sources)))
+
+
+def with_spot(values, value, side=1):
+    spotted = values.copy()
+    spotted[:side, :side] = value
+    return spotted
+
+
+@pytest.mark.parametrize(("value", "side"), [(65535, 1), (5000, 1), (30000, 2)])
+def test_a_hot_pixel_darkens_neither_its_image_nor_the_others(value, side, tmp_path):
+    square = TWELVE[:40]
+    hot = write(tmp_path / "hot.png", with_spot(square, value, side))
+    expected = with_spot(square, 4095, side) / 4095
+    np.testing.assert_allclose(read_image(hot), expected, atol=1e-6)
+    both = images_of(hot, write(tmp_path / "other.png", square))
+    np.testing.assert_allclose(both.resized(40), [expected, square / 4095], atol=1e-4)
+
+
+def test_a_bright_speck_keeps_its_value_where_the_depth_holds_it(tmp_path):
+    speck = with_spot(TWELVE[:40], 30000)
+    path = write(tmp_path / "speck.png", speck)
+    in_a_set = images_of(path, write(tmp_path / "deep.png", TWELVE * 15))
+    for images in (in_a_set, new_images(path, 40, 16, crops=False)[1]):
+        np.testing.assert_allclose(np.asarray(images.resized(40))[0], speck / 65535, atol=1e-5)
+
+
+@pytest.mark.parametrize("trained_depth", [None, 12])
+def test_new_images_do_not_depend_on_their_neighbours(trained_depth, tmp_path):
+    for name, values in {"one/x": TWELVE // 4, "two/x": TWELVE // 4, "two/y": TWELVE}.items():
+        write(tmp_path / f"{name}.png", values)
+    alone, beside = (
+        np.asarray(new_images(tmp_path / folder, 16, trained_depth, crops=False)[1].resized(16))[0]
+        for folder in ("one", "two")
+    )
+    np.testing.assert_array_equal(alone, beside)
+    assert alone.mean() == pytest.approx(GREY.mean() / (1020 if trained_depth else 255), abs=0.002)
+
+
+def test_depth_and_colour_are_recorded(tmp_path):
+    doppler = np.dstack([GREY] * 3)
+    doppler[:12] = (200, 30, 30)
+    tinted = np.dstack([GREY, GREY, GREY // 16 * 15])
+    files = [write(tmp_path / f"{n}.png", own) for n, own in enumerate([TWELVE, doppler, tinted])]
+    found = [(info.bits, info.colour) for info in images_of(*files).infos]
+    assert found == [(16, 0), (8, 0.25), (8, 0)]
 
 
 def test_colour_becomes_luma(tmp_path):
@@ -164,6 +231,7 @@ def test_a_huge_image_is_refused_from_its_header(side, tmp_path):
 
 def test_stacks_are_refused(tmp_path):
     write(tmp_path / "a.tif", GREY, save_all=True, append_images=[Image.fromarray(GREY)])
+    write(tmp_path / "c.gif", GREY, save_all=True, append_images=[Image.fromarray(~GREY)])
     write_dicom(tmp_path / "b.dcm", np.stack([TWELVE] * 2))
     for path in tmp_path.iterdir():
         with pytest.raises(InputError, match="several"):

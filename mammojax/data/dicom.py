@@ -177,7 +177,7 @@ def _is_placeholder(text: str) -> bool:
     """Empty, all zeros, or only words such as ANONYMOUS. With a number, as in ANON0, it is none."""
     words = _words(text)
     return not "".join(words).strip("0") or (
-        text not in ("A", "N") and all(map(_PLACEHOLDER_WORD.fullmatch, words))
+        len(text) > 1 and all(map(_PLACEHOLDER_WORD.fullmatch, words))
     )
 
 

@@ -3,6 +3,8 @@
 pydicom would pick among whatever plugins are installed, and GDCM aborts on a damaged stream.
 """
 
+import functools
+
 import imagecodecs
 import numpy as np
 from pydicom import Dataset, uid
@@ -11,6 +13,11 @@ from pydicom.pixels.decoders.base import Decoder, DecodeRunner
 from mammojax.errors import InputError
 
 _SYNTAXES = {*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes}
+_START_OF_SCAN, _END_OF_IMAGE = b"\xff\xda", b"\xff\xd9"
+_SCAN_HEADER_BYTES = 16
+# Some encoders leave a few bytes after the last pixel.
+_SPARE_BYTES = 8
+_NOISE = bytes(range(1, 255))
 
 
 def stored_values(dicom: Dataset) -> np.ndarray:
@@ -37,10 +44,32 @@ def decode_frame(stream: bytes, runner: DecodeRunner) -> bytes:
     elif runner.transfer_syntax in uid.JPEGLSTransferSyntaxes:
         values = imagecodecs.jpegls_decode(stream)
     else:
-        # With one colour space in and out, the conversion is left to pydicom.
-        space = "RGB" if runner.samples_per_pixel == 3 else None
-        values = imagecodecs.jpeg8_decode(stream, colorspace=space, outcolorspace=space)
+        values = _decode_jpeg(stream, runner.samples_per_pixel)
     if values.shape[:2] != (runner.rows, runner.columns):
         raise ValueError("their size is not the header's")
     runner.set_option("planar_configuration", 0)
     return values.astype(runner.pixel_dtype, copy=False).tobytes()
+
+
+def _decode_jpeg(stream: bytes, channels: int) -> np.ndarray:
+    """Also checks that the data and the pixels end together.
+
+    libjpeg fills in what a damaged stream lacks, and imagecodecs drops its warnings. But in a whole
+    stream, bytes added to the data change nothing, and the last bytes of the data do count.
+    """
+    space = "RGB" if channels == 3 else None  # The same in and out leaves conversion to pydicom.
+    decode = functools.partial(imagecodecs.jpeg8_decode, colorspace=space, outcolorspace=space)
+    values = decode(stream)
+
+    def gives_the_same(other: bytes) -> bool:
+        return np.array_equal(decode(other + _END_OF_IMAGE), values)
+
+    data = (stream.rpartition(_END_OF_IMAGE)[0] or stream).rstrip(b"\xff")
+    if not gives_the_same(data + _NOISE):
+        raise ValueError("the data ends before the image")
+    # The last byte is filled up with ones, and zeros before it may code a flat background.
+    shortened = data[:-1].rstrip(b"\0")[:-_SPARE_BYTES].rstrip(b"\xff")
+    is_within_scan = len(shortened) > data.rfind(_START_OF_SCAN) + _SCAN_HEADER_BYTES
+    if is_within_scan and gives_the_same(shortened) and gives_the_same(shortened + _NOISE):
+        raise ValueError("the image ends before the data")
+    return values
