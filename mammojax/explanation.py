@@ -1,4 +1,4 @@
-"""Why a model answered as it did: Grad-CAM, similar training cases and input contributions."""
+"""Why a model answered as it did: heat maps, similar training cases and input contributions."""
 
 import re
 from pathlib import Path
@@ -21,7 +21,7 @@ from mammojax.inference import Applied, read_samples
 from mammojax.report.page import picture_url, render
 
 PAGE = "explanations.html"
-_OURS = re.compile(r"explanations\.html|similar\.csv|contributions\.csv|\d+-.*-gradcam\.png")
+_OURS = re.compile(r"explanations\.html|(similar|contributions)\.csv|\d+-.*-(gradcam|lesion)\.png")
 _SIMILAR_CASES, _INPUTS_SHOWN, _MOST_SHOWN = 5, 6, 100
 _OVERLAY_SIZE, _ROWS_AT_ONCE = 512, 256
 
@@ -130,14 +130,18 @@ def _write_overlays(
     assert isinstance(images, Images)
     for case, info in zip(cases, images.infos, strict=False):
         case["url"] = picture_url(thumbnail(info))
-    maps = grad_cams(model, images, applied.X, applied.probabilities.argmax(axis=1))
+    if hasattr(member := inspection.leading_member(model.pipeline), "lesion_maps"):
+        kind, maps = "lesion", member.lesion_maps(applied.X)
+    else:
+        classes = applied.probabilities.argmax(axis=1)
+        kind, maps = "gradcam", grad_cams(model, images, applied.X, classes)
     for row, heat in enumerate(maps or ()):
         overlay = _overlay(thumbnail(images.infos[row]), heat)
         stem = re.sub(r"[^\w.-]+", "_", Path(ids[row]).stem, flags=re.ASCII)[:80]
-        with atomic(folder / f"{row + 1}-{stem}-gradcam.png") as scratch:
+        with atomic(folder / f"{row + 1}-{stem}-{kind}.png") as scratch:
             scratch.write_bytes(cv2.imencode(".png", overlay)[1].tobytes())
         if row < len(cases):
-            cases[row]["overlay"] = picture_url(overlay)
+            cases[row] |= {"overlay": picture_url(overlay), "overlay_kind": kind}
 
 
 def _overlay(picture: np.ndarray, heat: np.ndarray) -> np.ndarray:

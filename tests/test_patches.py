@@ -3,18 +3,27 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+from pictures import write
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
 
 from mammojax.config import load_config
 from mammojax.data import load_dataset
 from mammojax.data.annotations import Annotation, Circle
+from mammojax.data.familiarity import Familiarity
+from mammojax.data.new_samples import new_images
 from mammojax.errors import InputError
 from mammojax.estimators import AveragingClassifier, PatchClassifier, folds, patches, probes, tokens
 from mammojax.estimators.building import Recipe
+from mammojax.estimators.inputs import ImageInput
+from mammojax.estimators.inspection import embeddings
+from mammojax.estimators.saving import Model
+from mammojax.explanation import explain
 from mammojax.imaging.markings import without_markings
+from mammojax.inference import apply
 from mammojax.networks.backbones.dinov2 import PATCH, WIDTH
 
 
@@ -101,6 +110,25 @@ def test_two_groups_of_a_class_leave_their_folds_unscored(films):
     y[:2] = 2
     rows, _ = model.fit(X, y, lesions=masks).held_out_
     assert len(rows) == 48 and 2 not in y[rows]
+
+
+def test_its_map_is_shown_as_a_lesion_map(films, tmp_path):
+    X, y, masks = films
+    for row in range(3):
+        write(tmp_path / f"new/{row}.png", np.uint8(255 * X[row]))
+    inputs = ImageInput(128, None, None, False)
+    ids, samples = new_images(tmp_path / "new", 128, None, False)
+    fitted = PatchClassifier(tile_size=42, random_state=0).fit(X[:20], y[:20], lesions=masks[:20])
+    rows, pipeline = np.arange(3), make_pipeline(fitted)
+    familiarity = Familiarity.of(samples, 128, rows, rows)
+    model = Model(pipeline, inputs, ["a", "b"], "b", True, familiarity, None)
+    memory = {"hashes": rows, "labels": y[rows], "groups": rows}
+    np.savez(tmp_path / "training.npz", embeddings=embeddings(pipeline, X[rows]), **memory)
+    explain(apply(model, samples), ids, tmp_path, tmp_path / "out")
+    names = sorted(path.name for path in tmp_path.glob("out/*.png"))
+    assert names == ["1-0-lesion.png", "2-1-lesion.png", "3-2-lesion.png"]
+    page = (tmp_path / "out/explanations.html").read_text()
+    assert page.count("<figcaption>Lesion map") == 3 and "Grad-CAM" not in page
 
 
 def test_it_works_without_annotations_and_tells_scans_from_films(films):

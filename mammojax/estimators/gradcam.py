@@ -35,8 +35,6 @@ def grad_cams(
     """
     member, inputs = leading_member(model.pipeline), model.inputs
     assert isinstance(inputs, ImageInput)
-    if hasattr(member, "lesion_maps"):
-        return member.lesion_maps(X)
     if hasattr(member, "embed") and hasattr(member, "_task"):
         network, variables = member._task().network, jax.device_put(member.variables_)
         contrasts = _contrasts(len(model.classes))[classes]
