@@ -50,7 +50,8 @@ def evaluate(
     own_names, their_names, is_assumed = match_classes(
         saved.classes, given.classes, given.name, saved.positive, given.positive
     )
-    kept, left_out = _without_overlap(given, load_training(model), their_names)
+    copies, caveats = find_copies(load_training(model), given)
+    kept, left_out = _without_overlap(given, copies, their_names)
     classes, positive = sorted(set(own_names.values())), own_names[saved.positive]
     if options.positive is not None:
         positive = their_names.get(str(given.positive), positive)
@@ -77,6 +78,7 @@ def evaluate(
         "samples": len(given),
         "left_out": {reason: len(ids) for reason, ids in left_out.items()},
         "left_out_ids": left_out,
+        "unchecked": caveats,
         "unfamiliar": int(applied.unfamiliar.sum()),
         "imputed": applied.imputed(),
         "codes_assumed": is_assumed,
@@ -123,10 +125,9 @@ def _labelled(model: Model, data: str | Path, options: DataOptions) -> Dataset:
 
 
 def _without_overlap(
-    dataset: Dataset, training: dict[str, Any], known_classes: dict[str, str]
+    dataset: Dataset, copies: np.ndarray, known_classes: dict[str, str]
 ) -> tuple[Dataset, dict[str, list[str]]]:
     """The samples to score, and the ids of the others by the first reason that applies."""
-    copies = find_copies(training, dataset)
     reasons = {
         "augmented_copies": ~dataset.is_original,
         "duplicates_of_training": copies,

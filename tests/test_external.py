@@ -112,15 +112,10 @@ def test_classes_are_matched_by_name(ours, theirs, scored_as):
         assert [*map(match_classes(ours, theirs, "data")[1].get, theirs)] == scored_as
 
 
-def test_coarse_rows_are_copies_only_beyond_chance(save):
-    def scores(seed):
-        rng = np.random.default_rng(seed)
-        table = pd.DataFrame(rng.integers(1, 6, (300, 4)), columns=list("abcd"))
-        return load_dataset(save(table.assign(label=rng.choice(THREE, 300)), f"{seed}.csv"))
-
-    kept = fingerprints(scores(0), np.arange(300))
-    assert not find_copies(kept, scores(1)).any()
-    assert find_copies(kept, scores(0)).all()
+def test_rounded_training_rows_are_left_out(model, save, tmp_path):
+    table = pd.concat([measurements(0, THREE)[:40].round(2), measurements(1, THREE)[40:]])
+    left_out = evaluate(model, save(table), tmp_path / "out").metrics["external"]["left_out"]
+    assert left_out["duplicates_of_training"] == 40
 
 
 def test_changed_copies_of_training_images_are_left_out(tmp_path):
@@ -149,13 +144,13 @@ def test_changed_copies_of_training_images_are_left_out(tmp_path):
 def test_no_film_of_mias_passes_for_a_copy_of_another(mias):
     films = load_dataset(mias)
     rows = np.arange(len(films))
-    assert not find_copies(fingerprints(films, rows[::2]), films.rows(rows[1::2])).any()
+    assert not find_copies(fingerprints(films, rows[::2]), films.rows(rows[1::2])).found.any()
 
 
 def test_breastmnist_is_found_to_be_made_of_busi(real_data):
     busi = load_dataset(real_data / "busi")
     kept = fingerprints(busi, np.arange(len(busi)))
-    assert find_copies(kept, load_dataset(real_data / "breastmnist")).all()
+    assert find_copies(kept, load_dataset(real_data / "breastmnist")).found.all()
 
 
 def coded(seed, column, sick, healthy, count=120):

@@ -1,23 +1,21 @@
 """Recognising copies of a model's training samples, without keeping the samples.
 
-A row leaves a hash. An image leaves the signs of its grain at 28 pixels, and the places of its
-local features with 80 bits for each.
+An image leaves the signs of its grain at 28 pixels, and the places of its local features with 80
+bits for each. For rows, see `row_copies`.
 """
 
-import hashlib
 import itertools
 from collections.abc import Mapping, Sequence
 
 import cv2
 import numpy as np
-import pandas as pd
-from scipy import stats
 
 from mammojax.data import duplicates
 from mammojax.data.alignment import mirrored
 from mammojax.data.dataset import Dataset
 from mammojax.data.features import Features
 from mammojax.data.images import ImageInfo, resize, thumbnail
+from mammojax.data.row_copies import Copies, find_row_copies, row_fingerprints
 from mammojax.parallel import in_parallel
 
 _SKETCH_SIZE = 28
@@ -29,16 +27,12 @@ _RATIO_TEST = 0.9
 _FEWEST_INLIERS = 10
 # Of the area that an image's features span. Film labels, which mammograms share, span less.
 _LEAST_SPAN = 0.15
-# Equal rows are copies when chance would give so many less often than this.
-_CHANCE = 0.001
 
 
 def fingerprints(dataset: Dataset, rows: np.ndarray) -> dict[str, np.ndarray]:
     """Arrays to keep with a model that trained on `rows`."""
     if isinstance(dataset.inputs, Features):
-        hashes = _row_hashes(dataset.inputs.values[rows])
-        holders = pd.Series(dataset.groups[rows]).groupby(hashes).transform("nunique")
-        return {"hashes": hashes, "twin_share": np.array((holders > 1).mean())}
+        return row_fingerprints(dataset.inputs.values[rows], dataset.groups[rows])
     infos = [dataset.inputs.infos[row] for row in rows]
     points = [duplicates.keypoints(info) for info in infos]
     return {
@@ -55,13 +49,10 @@ def image_hashes(infos: Sequence[ImageInfo]) -> np.ndarray:
     return np.array([int(info.digest[:16], 16) for info in infos], np.uint64)
 
 
-def find_copies(kept: Mapping[str, np.ndarray], dataset: Dataset) -> np.ndarray:
+def find_copies(kept: Mapping[str, np.ndarray], dataset: Dataset) -> Copies:
     """Whether each sample of `dataset` is a copy of one behind the `fingerprints`."""
     if isinstance(dataset.inputs, Features):
-        equal = np.isin(_row_hashes(dataset.inputs.values), kept["hashes"])
-        # Different patients often share a few coarse scores, as the training rows then did.
-        by_chance = stats.binom.sf(equal.sum() - 1, len(equal), float(kept["twin_share"]))
-        return equal & (by_chance < _CHANCE)
+        return find_row_copies(kept, dataset.inputs.values)
 
     # An augmented copy goes where its original does.
     searched, member_of = np.unique(dataset.originals, return_inverse=True)
@@ -71,14 +62,7 @@ def find_copies(kept: Mapping[str, np.ndarray], dataset: Dataset) -> np.ndarray:
     found = correlations.reshape(len(infos), -1).max(axis=1) > _LEAST_CORRELATION
     found |= np.isin(image_hashes(infos), kept["hashes"])
     found |= _share_features(kept, infos, found)
-    return found[member_of]
-
-
-def _row_hashes(values: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        rows = np.nan_to_num(values.astype(np.float32), nan=np.inf) + np.float32(0)  # No -0.
-    digests = b"".join(hashlib.sha256(row.tobytes()).digest()[:8] for row in rows)
-    return np.frombuffer(digests, "<u8")
+    return Copies(found[member_of], [])
 
 
 def _sketches(info: ImageInfo) -> np.ndarray:
