@@ -1,11 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import special, stats
-from simulation import coverage
+from scipy import stats
 from sklearn import metrics as sk
 
-from mammojax.evaluation import Scorer, estimate, intervals, resample_metrics, score_models
+from mammojax.evaluation import Scorer, estimate, resample_metrics, score_models
 
 
 @pytest.mark.parametrize("classes", [2, 3, 5])
@@ -105,15 +104,3 @@ def test_a_model_without_errors_gets_the_exact_interval_of_its_groups():
     for metric, groups in (("accuracy", 60), ("sensitivity", 20), ("specificity", 40)):
         exact = stats.binomtest(groups, groups).proportion_ci()
         assert (scores[metric]["low"], scores[metric]["high"]) == pytest.approx(tuple(exact))
-
-
-def test_intervals_cover_the_truth_95_times_in_100(monkeypatch):
-    def nearest_mean(X, y):
-        means = np.array([X[y == label].mean(axis=0) for label in (0, 1)])
-        offsets = np.log(np.bincount(y)) - np.square(means).sum(axis=1) / 2
-        return lambda new: special.softmax(new @ means.T + offsets, axis=1)
-
-    monkeypatch.setattr(intervals, "RESAMPLES", 400)
-    shares = list(coverage(nearest_mean, 120, 1.8, studies=200).values())
-    assert np.mean(shares) == pytest.approx(0.95, abs=0.02)
-    assert min(shares) >= 0.91

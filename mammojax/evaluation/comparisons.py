@@ -7,16 +7,24 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from mammojax.evaluation.intervals import Draws, defined
+from mammojax.evaluation.intervals import Draws, count_trials, defined, without_interval
 
 COMPARED = ("accuracy", "auc")
 # With n folds, the smallest two-sided p that Wilcoxon's test can give is 2 / 2^n.
 _FEWEST_FOLDS_FOR_WILCOXON = 6
+# With fewer groups in a class, neither resampling nor DeLong's test holds its level.
+FEWEST_GROUPS_TO_COMPARE = 10
+# What two models share cancels in their difference, so refitting is more of what is left.
+_PAIRED_REFITTING = 1.2
 _TESTS = ("delong_p", "corrected_t_p", "wilcoxon_p")
 
 
 def compare_models(
-    predictions: pd.DataFrame, draws: dict[str, Draws], positive: str, test_to_train: float | None
+    predictions: pd.DataFrame,
+    draws: dict[str, Draws],
+    positive: str,
+    test_to_train: float | None,
+    cross_validated: bool = False,
 ) -> dict[str, Any]:
     """Every pair of models, as first minus second, adjusted for the number of pairs.
 
@@ -25,16 +33,23 @@ def compare_models(
         draws: each model's metrics under the same resamples.
         test_to_train: size of a test side over that of a training side. None if the models were
             scored on different splits, which cannot be paired.
+        cross_validated: whether the scored samples also trained other folds' models.
     """
     by_model = dict(list(predictions.groupby("model", sort=False)))
     pairs = list(itertools.combinations(by_model, 2))
     if not pairs:
         return {"pairs": [], "notes": []}
     rows: list[dict[str, Any]] = [{"first": first, "second": second} for first, second in pairs]
+    trials = count_trials(predictions, positive)
+    is_comparable = trials["auc"] >= FEWEST_GROUPS_TO_COMPARE
     for metric in COMPARED:
         differences = np.array([draws[a][metric] - draws[b][metric] for a, b in pairs])
-        for row, interval in zip(rows, simultaneous_intervals(differences), strict=True):
+        factor = _for_few_groups(trials[metric])
+        factor *= _PAIRED_REFITTING if cross_validated and metric == "auc" else 1
+        for row, interval in zip(rows, simultaneous_intervals(differences, factor), strict=True):
             row[metric] = dict(zip(("value", "low", "high"), map(defined, interval), strict=True))
+            if metric == "auc" and not is_comparable:
+                row[metric] = without_interval(interval[0], trials["auc"], FEWEST_GROUPS_TO_COMPARE)
 
     placements = {name: _placements(table, positive) for name, table in by_model.items()}
     accuracies = {
@@ -46,7 +61,8 @@ def compare_models(
     }
     p_values = np.full((len(pairs), len(_TESTS)), np.nan)
     for p, (a, b) in zip(p_values, pairs, strict=True):
-        p[0] = _delong_p(placements[a], placements[b])
+        if is_comparable:
+            p[0] = _delong_p(placements[a], placements[b])
         if test_to_train is not None:
             by_fold = np.round(accuracies[a] - accuracies[b], 12)  # So that equal differences tie.
             p[1:] = corrected_t_p(by_fold, test_to_train), _wilcoxon_p(by_fold)
@@ -63,11 +79,18 @@ def compare_models(
     return {"pairs": rows, "notes": notes}
 
 
-def simultaneous_intervals(draws: np.ndarray) -> np.ndarray:
+def _for_few_groups(groups: int) -> float:
+    """Student's interval over the one that resampling gives, for a mean of so many values."""
+    if groups < 2:
+        return np.nan
+    return stats.t.ppf(0.975, groups - 1) / stats.norm.ppf(0.975) * (groups / (groups - 1)) ** 0.5
+
+
+def simultaneous_intervals(draws: np.ndarray, factor: float = 1) -> np.ndarray:
     """(value, low, high) for each row, such that all rows are covered together 95% of the time.
 
     Column 0 holds the estimates and the rest their resamples. The half-width is a row's spread
-    times the 95th percentile of the largest standardised deviation in a resample.
+    times the 95th percentile of the largest standardised deviation in a resample, times `factor`.
     """
     values, resampled = draws[:, 0], draws[:, 1:]
     resampled = resampled[:, np.isfinite(resampled).all(axis=0)]
@@ -75,7 +98,7 @@ def simultaneous_intervals(draws: np.ndarray) -> np.ndarray:
         return np.column_stack([values, np.full((len(values), 2), np.nan)])
     spread = resampled.std(axis=1)
     deviations = np.abs(resampled - values[:, None]) / np.maximum(spread, 1e-12)[:, None]
-    margin = spread * np.percentile(deviations.max(axis=0), 95)
+    margin = factor * spread * np.percentile(deviations.max(axis=0), 95)
     return np.column_stack([values, values - margin, values + margin])
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,15 @@ _BLOCK = 2**17
 # Each sample of a cross-validation also trains the other folds' models, which resampling cannot
 # see. In simulations that makes the true error about this much larger than the resampled one.
 REFITTING = 1.1
+# At chance a model is all noise, and that effect about doubles the AUC's variance. This is the
+# further share of variance there, and the standard errors from chance at which half of it is left.
+_AT_CHANCE, _CHANCE_REACH = 0.8, 4
+# Resamples of a few groups understate a ranking's variance, so it is pooled with the largest that
+# those groups could give, which counts as this many more of them.
+_PRIOR_GROUPS = 3
+FEWEST_GROUPS = 3
+_AREAS = ("auc", "macro_auc")
+_RANKINGS = (*_AREAS, "average_precision")
 _LOSSES = ("log_loss", "brier", "relative_absolute_error", "relative_root_error")
 
 # For each metric: its value, then its value in each resample.
@@ -23,11 +32,12 @@ Draws = dict[str, np.ndarray]
 
 
 class Estimate(TypedDict):
-    """None where undefined."""
+    """None where undefined. `note` says why a value has no interval."""
 
     value: float | None
     low: float | None
     high: float | None
+    note: NotRequired[str]
 
 
 def score_models(
@@ -47,8 +57,11 @@ def score_models(
     draws = resample_metrics(predictions, classes, positive, seed, cross_validated, headlines_only)
     scores = {}
     for model, rows in predictions.groupby("model", sort=False):
-        trials, own = _trials(rows, positive), draws[model]
-        scores[model] = {key: estimate(values, trials.get(key)) for key, values in own.items()}
+        trials, own = count_trials(rows, positive), draws[model]
+        scores[model] = {
+            key: (_ranking_estimate if key in _RANKINGS else estimate)(values, trials.get(key, 0))
+            for key, values in own.items()
+        }
     return scores, draws
 
 
@@ -114,12 +127,16 @@ def _scorer(
 
 @np.errstate(invalid="ignore")
 def _widened(metric: str, draws: np.ndarray) -> np.ndarray:
-    wider = draws[0] + REFITTING * (draws - draws[0])
+    factor = REFITTING
+    if metric in _AREAS and len(resampled := _resampled(draws)):
+        from_chance = (draws[0] - 0.5) / max(resampled.std(), 1e-6)
+        factor = np.sqrt(factor**2 + _AT_CHANCE / (1 + (from_chance / _CHANCE_REACH) ** 2))
+    wider = draws[0] + factor * (draws - draws[0])
     return wider.clip(-1 if metric == "kappa" else 0, None if metric in _LOSSES else 1)
 
 
-def _trials(rows: pd.DataFrame, positive: str) -> dict[str, int]:
-    """For each metric that is a share, the number of groups that it is a share of."""
+def count_trials(rows: pd.DataFrame, positive: str) -> dict[str, int]:
+    """For each metric that is a share or a ranking, the number of groups that it rests on."""
     groups = rows["group"].to_numpy()
     sick, called = ((rows[column] == positive).to_numpy() for column in ("label", "predicted"))
     positives, negatives, calls, others = (
@@ -132,6 +149,8 @@ def _trials(rows: pd.DataFrame, positive: str) -> dict[str, int]:
         **dict.fromkeys(["precision", "screening_precision"], calls),
         "negative_predictive_value": others,
         "auc": min(positives, negatives),
+        "macro_auc": int(rows.groupby("label")["group"].nunique().min()),
+        "average_precision": positives,
     }
 
 
@@ -146,20 +165,24 @@ def _group_weights(groups: int, samples: int, seed: int) -> Iterator[np.ndarray]
         yield np.bincount(picks.ravel(), minlength=rows * groups).reshape(rows, -1).astype(np.int32)
 
 
-def estimate(draws: np.ndarray, trials: int | None = None) -> Estimate:
+def estimate(draws: np.ndarray, trials: int = 0, prior: float = 0) -> Estimate:
     """The value and its percentile interval.
 
     Percentiles are too narrow for a share near 0 or 1. Given the `trials` behind a share, the
     interval also spans Clopper and Pearson's at the sample size that would give the resampled
     spread (as Korn and Graubard do), or at `trials` if nothing varied.
+
+    Args:
+        prior: the weight, in that spread, of the largest that `trials` could give.
     """
-    resampled = draws[1:][np.isfinite(draws[1:])]
+    resampled = _resampled(draws)
     if not (np.isfinite(draws[0]) and len(resampled)):
         return {"value": defined(draws[0]), "low": None, "high": None}
     low, high = np.percentile(resampled, [2.5, 97.5])
     value = float(draws[0])
     if trials:
         spread, variance = value * (1 - value), resampled.var()
+        variance += prior * max(0, spread / trials - variance)
         size = trials if spread < 1e-12 else spread / max(variance, 1e-12)
         hits, misses = value * size, (1 - value) * size
         if spread < 1e-12 or variance > 1e-12:
@@ -168,9 +191,27 @@ def estimate(draws: np.ndarray, trials: int | None = None) -> Estimate:
     return {"value": value, "low": float(low), "high": float(high)}
 
 
+def _ranking_estimate(draws: np.ndarray, groups: int) -> Estimate:
+    """An AUC's variance is at most that of a share of its rarer class."""
+    if groups < FEWEST_GROUPS:
+        return without_interval(draws[0], groups, FEWEST_GROUPS)
+    return estimate(draws, groups, _PRIOR_GROUPS / (_PRIOR_GROUPS + groups - 1))
+
+
+def without_interval(value: float, groups: int, needed: int) -> Estimate:
+    bare: Estimate = {"value": defined(value), "low": None, "high": None}
+    if np.isfinite(value):
+        bare["note"] = f"one class has only {groups} group(s), and an interval needs {needed}"
+    return bare
+
+
+def _resampled(draws: np.ndarray) -> np.ndarray:
+    return draws[1:][np.isfinite(draws[1:])]
+
+
 def negated(difference: Estimate) -> Estimate:
     value, low, high = difference["value"], difference["low"], difference["high"]
-    return {"value": value and -value, "low": high and -high, "high": low and -low}
+    return {**difference, "value": value and -value, "low": high and -high, "high": low and -low}
 
 
 def defined(value: float) -> float | None:

@@ -1,11 +1,12 @@
 """The words and figures that the terminal and the page share."""
 
 import math
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from mammojax.evaluation import Estimate
-from mammojax.evaluation.intervals import negated
+from mammojax.evaluation.intervals import FEWEST_GROUPS, negated
 from mammojax.evaluation.metrics import HEADLINE as HEADLINE
 
 DISCLAIMER = "Research software, not a medical device."
@@ -29,6 +30,8 @@ def title(metric: str) -> str:
 def value_and_interval(estimate: Estimate | None) -> tuple[str, str]:
     if estimate is None or estimate["value"] is None:
         return "n/a", ""
+    if "note" in estimate:
+        return f"{estimate['value']:z.3f}", "no interval"
     low, high = estimate["low"], estimate["high"]
     interval = (
         "" if low is None or high is None or high - low < 1e-9 else f"{low:z.3f} to {high:z.3f}"
@@ -108,23 +111,21 @@ def auc_scale(metrics: dict[str, Any]) -> dict[str, Any] | None:
 def answer(metrics: dict[str, Any]) -> list[str]:
     """What the run found, the main point first."""
     if "leakage" in metrics:
-        return _leakage_answer(metrics)
+        return _leakage_answer(metrics) + _missing_intervals(metrics)
     names, positive = ranked(metrics), metrics["data"]["positive"]
     best, scores = names[0], metrics["models"][names[0]]
     accuracy = (
         f"{in_words(scores['accuracy'])}, where the majority class gives "
         f"{metrics['baseline']['accuracy']['value']:.3f}"
     )
-    if scores["auc"]["low"] is None:
+    if scores["auc"]["value"] is None:
         lines = [
             f"The accuracy of {best} is {accuracy}.",
             "There is no AUC without both positive and other samples.",
         ]
     else:
         highest = f", the highest of {len(names)} models" if len(names) > 1 else ""
-        chance = " That cannot be told from chance." * (
-            scores["auc"]["low"] <= 0.5 <= scores["auc"]["high"]
-        )
+        chance = _against_chance(scores["auc"], metrics["protocol"])
         lines = [
             f"{best} reaches an AUC of {in_words(scores['auc'])} for {positive}{highest}.{chance}",
             f"Its accuracy is {accuracy}.",
@@ -143,7 +144,40 @@ def answer(metrics: dict[str, Any]) -> list[str]:
             f"These figures may be too high: {shared} test sample(s) have their group in "
             "training too."
         )
-    return lines + _comparison_answer(metrics) + describe_external(metrics)
+    lines += _missing_intervals(metrics) + _comparison_answer(metrics)
+    return lines + describe_external(metrics)
+
+
+def _against_chance(auc: Estimate, protocol: str) -> str:
+    low, high = auc["low"], auc["high"]
+    if low is None or high is None or low <= 0.5 <= high:
+        return " That cannot be told from chance."
+    if high < 0.5 and protocol == "external":
+        return " That is worse than chance: check that the labels are not reversed."
+    return ""
+
+
+def _missing_intervals(metrics: dict[str, Any]) -> list[str]:
+    """Why an AUC has no interval: that of all samples, or else of a part or a difference."""
+
+    def reason(scores: Iterable[dict[str, Any]]) -> str | None:
+        return next((own["auc"]["note"] for own in scores if "note" in own["auc"]), None)
+
+    if why := reason(metrics["models"].values()):
+        return [f"The AUC has no interval: {why}."]
+    lines = []
+    if why := reason(metrics["comparisons"]["pairs"]):
+        lines.append(f"The models' AUCs cannot be compared: {why}.")
+    for key, part in metrics.items():
+        if key.startswith("per_") and part and (why := reason(part["models"].values())):
+            lines.append(f"The AUC {key.replace('_', ' ')} has no interval: {why}.")
+    parts = (part for values in metrics["subgroups"].values() for part in values.values())
+    if count := sum(bool(reason(part["models"].values())) for part in parts):
+        lines.append(
+            f"In {count} subgroup(s) the AUC has no interval: one class has fewer than "
+            f"{FEWEST_GROUPS} groups there."
+        )
+    return lines
 
 
 def _comparison_answer(metrics: dict[str, Any]) -> list[str]:
@@ -192,11 +226,13 @@ def describe_external(metrics: dict[str, Any]) -> list[str]:
     reasons = [
         f"{count} {_LEFT_OUT[reason]}" for reason, count in external["left_out"].items() if count
     ]
-    lines = [
-        f"Of {external['samples']} samples, these were left out: {joined(reasons)}."
-        if reasons
-        else f"None of the {external['samples']} samples duplicates the model's training data."
-    ]
+    lines = list(external["unchecked"])
+    if reasons:
+        lines.insert(
+            0, f"Of {external['samples']} samples, these were left out: {joined(reasons)}."
+        )
+    elif not lines:
+        lines = [f"None of the {external['samples']} samples duplicates the model's training data."]
     for side, names in (("model", external["model_classes"]), ("data", external["data_classes"])):
         if renamed := [f"{name} as {common}" for name, common in names.items() if name != common]:
             lines.append(f"Of the {side}'s classes, scoring took {joined(renamed)}.")
