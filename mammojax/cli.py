@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from mammojax.errors import InputError, TrainingError
+from mammojax.errors import InputError, ModelsFailed, TrainingError
 
 _DATA_HELP = "a table, a manifest, a folder of images, tfds:NAME, wdbc, phantom or breastmnist"
 
@@ -71,6 +71,14 @@ def _config(source: str | None, overrides: dict[str, str]) -> Any:
     return config
 
 
+def _add_hide_names(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--hide-names",
+        action="store_true",
+        help="number the samples, and show none of their names or images, for outputs to share",
+    )
+
+
 def _add_host_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("several hosts, each running the same command")
     group.add_argument(
@@ -111,6 +119,7 @@ def _run(words: list[str]) -> None:
         metavar="N",
         help="how often a network in training is saved (default: 120)",
     )
+    _add_hide_names(parser)
     _add_host_arguments(parser)
     args, overrides = _parse_with_overrides(parser, words)
 
@@ -121,7 +130,14 @@ def _run(words: list[str]) -> None:
     from mammojax.report.terminal import print_run
 
     only = [name.strip() for name in args.only.split(",")] if args.only else None
-    results = run(config, args.data, args.workdir, only, args.checkpoint_seconds)
+    try:
+        results = run(
+            config, args.data, args.workdir, only, args.checkpoint_seconds, args.hide_names
+        )
+    except ModelsFailed as error:
+        if is_leader and error.results:
+            print_run(error.results.metrics, error.results.workdir)
+        raise
     if is_leader:
         print_run(results.metrics, results.workdir)
 
@@ -147,24 +163,29 @@ def _predict(words: list[str]) -> None:
         parser.error("--training-data is for --explain")
 
     from mammojax import inference
+    from mammojax.estimators.preflight import require_devices
     from mammojax.estimators.saving import load_model
     from mammojax.files import write_csv
+    from mammojax.files.destination import Destination
+    from mammojax.files.ours import is_plain_predictions
 
-    out = args.out.expanduser()
-    inference.require_free_for_predictions(out)
+    out, inputs = args.out.expanduser(), [args.data, args.training_data]
+    table = Destination(out, inputs, is_plain_predictions)
+    require_devices()
     model, folder = load_model(args.model), out.with_name(f"{out.stem}-explained")
     if args.explain:
         from mammojax import explanation
 
         explanation.require_explainable(model, folder)
+        explanations = Destination(folder, inputs, lambda _: True, is_folder=True)
     ids, samples = inference.read_samples(model, args.data)
     applied = inference.apply(model, samples)
-    write_csv(out, applied.table(ids))
-    print(f"Wrote {len(ids)} prediction(s) to {args.out}")
-    if strange := int(applied.unfamiliar.sum()):
-        print(f"{strange} sample(s) are far from the training data: see the column unfamiliar.")
+    with table.writing() as path:
+        write_csv(path, applied.table(ids))
+    print(f"Wrote {len(ids)} prediction(s) to {args.out}", *applied.notes(), sep="\n")
     if args.explain:
-        explanation.explain(applied, ids, args.model, folder, args.training_data)
+        with explanations.writing() as path:
+            explanation.explain(applied, ids, args.model, path, args.training_data)
         print(f"Explanations: {folder / explanation.PAGE}")
 
 
@@ -180,11 +201,13 @@ def _evaluate(words: list[str]) -> None:
     args, overrides = _parse_with_overrides(parser, words)
 
     from mammojax.data import DataOptions
+    from mammojax.estimators.preflight import require_devices
     from mammojax.external import evaluate
     from mammojax.report.terminal import print_run
 
     config = _config(None, overrides)
     options = DataOptions(**config.data.to_dict())
+    require_devices()
     results = evaluate(args.model, args.data, args.workdir, options, config.seed)
     print_run(results.metrics, results.workdir)
 

@@ -3,11 +3,15 @@
 import ast
 import difflib
 import fnmatch
+import os
 import re
 import runpy
+from collections.abc import Iterable
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
@@ -81,17 +85,17 @@ def load_config(source: str | Path) -> ConfigDict:
 
 def override(config: ConfigDict, key: str, text: str) -> None:
     """Set a dotted key from the text of a command line. A `*` in it matches any name."""
-    keys = list(_flat(config.to_dict()))
+    keys = list(flat_keys(_as_dict(config)))
     if "*" in key and (matches := fnmatch.filter(keys, key)):
         for match in matches:
             override(config, match, text)
         return
     if key not in keys:
-        close = [k for k in keys if k.endswith(f".{key}")] or difflib.get_close_matches(key, keys)
-        hint = f" Did you mean {listing(close)}?" if close else ""
-        raise InputError(f"The config has no key {key!r}.{hint}")
+        raise InputError(f"The config has no key {key!r}.{suggestion(key, keys)}")
     *parents, leaf = key.split(".")
     section = config[".".join(parents)] if parents else config
+    if leaf not in section:  # A number, as among a class_weight's keys.
+        leaf = _literal(leaf)
     kind = section.get_type(leaf)
     if kind in (tuple, list):
         inner = text[1:-1] if text[:1] + text[-1:] in ("()", "[]") else text
@@ -105,41 +109,88 @@ def override(config: ConfigDict, key: str, text: str) -> None:
         raise InputError(f"{key} must be of type {kind.__name__}, got {text!r}.") from error
 
 
+def suggestion(key: str, known: Iterable[str]) -> str:
+    """A sentence that names the known keys most like this one, or nothing."""
+    known = list(known)
+    close = [k for k in known if k.endswith(f".{key}")] or difflib.get_close_matches(key, known)
+    return f" Did you mean {listing(close)}?" if close else ""
+
+
 def resolve(config: ConfigDict) -> dict[str, Any]:
     """A checked config as plain values."""
-    settings = config.to_dict()
-    known = _flat(base_config().to_dict())
-    flat = _flat({key: value for key, value in settings.items() if key not in _SECTIONS})
-    if odd := flat.keys() ^ known.keys():
-        raise InputError(f"The config has unknown or missing keys: {listing(sorted(odd))}.")
+    settings = _plain(_as_dict(config), "")
+    known = flat_keys(base_config().to_dict())
+    flat = flat_keys({key: value for key, value in settings.items() if key not in _SECTIONS})
+    if unknown := sorted(flat.keys() - known.keys()):
+        hint = suggestion(unknown[0], known)
+        raise InputError(f"The config has unknown keys: {listing(unknown)}.{hint}")
+    if missing := sorted(known.keys() - flat.keys()):
+        raise InputError(f"The config lacks {listing(missing)}. Start it from base_config().")
     for key, choices in _CHOICES.items():
         if flat[key] not in choices:
             raise InputError(f"{key} is {flat[key]!r}; choose from {listing(choices)}.")
     for key, (least, most) in _RANGES.items():
-        if flat[key] is None or not least <= flat[key] <= most:
-            raise InputError(f"{key} is {flat[key]}; it must lie between {least} and {most}.")
+        if not (isinstance(flat[key], int) and least <= flat[key] <= most):
+            raise InputError(
+                f"{key} is {flat[key]!r}; it must be a whole number between {least} and {most}."
+            )
     for key in ("test_size", "sensitivity"):
-        if flat[key] is not None and not 0 < flat[key] < 1:
-            raise InputError(f"{key} is {flat[key]}; it must lie between 0 and 1.")
-    if not settings.get("models"):
-        raise InputError("The config has no models.")
-    for name in settings["models"]:
-        if name == "baseline" or not re.fullmatch(r"\w[\w-]*", name):
+        if flat[key] is not None and not (isinstance(flat[key], Real) and 0 < flat[key] < 1):
+            raise InputError(f"{key} is {flat[key]!r}; it must lie between 0 and 1.")
+    if not (isinstance(models := settings.get("models"), dict) and models):
+        raise InputError("The config has no models. Add one as config.models.NAME = {...}.")
+    for name, entry in models.items():
+        if name == "baseline" or not (
+            isinstance(name, str) and re.fullmatch(r"\w[\w-]{,99}", name)
+        ):
             raise InputError(f"A model cannot be named {name!r}; use letters, digits, _ and -.")
+        if not isinstance(entry, dict):
+            raise InputError(
+                f'models.{name} is {entry!r}; it must be an entry such as {{"estimator": "SVC"}}.'
+            )
     return settings
 
 
-def _flat(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+def flat_keys(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The leaves of nested dictionaries, by their dotted keys."""
     flat: dict[str, Any] = {}
-    for key, value in tree.items():
-        flat |= (
-            _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-        )
+    for name, value in tree.items():
+        key = f"{prefix}{name}"
+        flat |= flat_keys(value, f"{key}.") if isinstance(value, dict) else {key: value}
     return flat
+
+
+def _as_dict(config: ConfigDict) -> dict[str, Any]:
+    try:
+        return config.to_dict()
+    except TypeError as error:  # From sorting the keys.
+        raise InputError("An entry of the config has both names and numbers as keys.") from error
+
+
+def _plain(value: Any, key: str) -> Any:
+    """`value` in the types that config.json can hold."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict | ConfigDict):
+        return {
+            _plain(name, key): _plain(own, f"{key}.{name}".removeprefix("."))
+            for name, own in value.items()
+        }
+    if isinstance(value, list | tuple | range):
+        items = [_plain(item, key) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if not isinstance(value, str | int | float | None):
+        raise InputError(
+            f"{key} is {value!r}, but a config holds only numbers, text, and tuples or "
+            'dictionaries of them. Name an estimator as in {"estimator": "SVC", "C": 1.0}.'
+        )
+    return value
 
 
 def _literal(text: str) -> Any:
     try:
         return ast.literal_eval({"true": "True", "false": "False", "none": "None"}.get(text, text))
-    except (ValueError, SyntaxError):
+    except (ValueError, SyntaxError, TypeError):
         return text

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 
 class InputError(ValueError):
@@ -12,11 +13,24 @@ class TrainingError(RuntimeError):
     """Training cannot go on, as when the loss is no longer a number."""
 
 
+class ModelsFailed(TrainingError):
+    """Some of a run's models failed. `results` has those of the others, which are written too."""
+
+    def __init__(self, message: str, results: Any = None) -> None:
+        super().__init__(message)
+        self.results = results
+
+
 def listing(items: Iterable[object], most: int = 8) -> str:
     """Join items for a message, and count those past `most`."""
     words = [str(item) for item in items]
     rest = f" and {len(words) - most} more" if len(words) > most else ""
     return ", ".join(words[:most]) + rest
+
+
+def first_line(error: BaseException) -> str:
+    """A library's message, without the stack or the essay that may follow it."""
+    return str(error).strip().partition("\n")[0][:500] or type(error).__name__
 
 
 def occupied(path: Path, names: list[str]) -> InputError:
@@ -27,7 +41,7 @@ def occupied(path: Path, names: list[str]) -> InputError:
 
 
 def write_failure(path: Path, error: Exception) -> OSError:
-    cause = getattr(error, "strerror", None) or str(error).partition("\n")[0][:200]
+    cause = getattr(error, "strerror", None) or first_line(error)
     return OSError(
         f"{path}: could not be written ({cause}). Check that its disk has room and can be written "
         "to. The same command then goes on from the finished work."

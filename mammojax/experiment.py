@@ -3,11 +3,13 @@
 import functools
 import logging
 import time
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import jax
 import numpy as np
 from ml_collections import ConfigDict
 from sklearn.base import BaseEstimator
@@ -20,18 +22,22 @@ from mammojax.data.classes import require_positive
 from mammojax.data.familiarity import Familiarity
 from mammojax.data.features import feature_names
 from mammojax.data.fingerprints import fingerprints
+from mammojax.data.images import Images
+from mammojax.data.privacy import without_names
 from mammojax.data.splits import Split, protocol_splits
-from mammojax.errors import InputError, TrainingError, listing
-from mammojax.estimators import inspection
+from mammojax.errors import InputError, ModelsFailed, TrainingError, first_line, listing
+from mammojax.estimators import inspection, preflight
 from mammojax.estimators.building import Recipe, fit_by_group, set_everywhere
+from mammojax.estimators.description import describe
 from mammojax.estimators.inputs import ImageInput
 from mammojax.estimators.saving import Model, save_model
 from mammojax.estimators.thresholds import OperatingPoint, Scores, held_out_scores, training_scores
+from mammojax.networks.backbones.weights import weights_identity
 from mammojax.parallel import in_parallel
 from mammojax.report.svg import as_svg
 from mammojax.results import Results, collect_results, write_results
 from mammojax.training import cache_compilations, checkpoints, hosts
-from mammojax.workdir import FoldResult, Workdir, claim, run_record
+from mammojax.workdir import FoldResult, Workdir, claim, default_workdir, run_record
 
 _log = logging.getLogger(__name__)
 _CHECKPOINT_SECONDS = 120
@@ -45,6 +51,7 @@ def run(
     workdir: str | Path | None = None,
     only: Sequence[str] | None = None,
     checkpoint_seconds: float | None = None,
+    hide_names: bool = False,
 ) -> Results:
     """Score a config's models on held-out data, refit and save them, and write the outputs.
 
@@ -54,26 +61,38 @@ def run(
     Args:
         config: a config, its file, or the name of a packaged one.
         data: a path or a built-in name. By default `wdbc`, or `phantom` if a model needs images.
-        workdir: where the outputs go. The default, under `runs/`, derives from config and data.
+        workdir: where the outputs go. The default, under `runs/`, derives from the config,
+            the data, the weights and the code.
         only: names of the models to train now. The results cover all that are finished.
         checkpoint_seconds: how often a network in training is saved; by default, every 120.
+        hide_names: whether the outputs number the samples, and show none of their names or images.
+
+    Raises:
+        ModelsFailed: if any model did, once the others' outputs are written.
     """
     settings = resolve(config if isinstance(config, ConfigDict) else load_config(config))
     leaks = "leakage" in settings
     recipes = leakage.recipes(settings) if leaks else Recipe.all_of(settings)
     if unknown := [name for name in only or () if name not in recipes]:
         raise InputError(f"No model is named {listing(unknown)}; there are {listing(recipes, 40)}.")
-    chosen = [recipes[name] for name in only or recipes]
+    chosen = [recipes[name] for name in dict.fromkeys(only or recipes)]
 
+    preflight.require_devices()
     if data is None:
         data = "wdbc" if all(r.takes_tables for r in recipes.values()) and not leaks else "phantom"
     options = DataOptions(**settings["data"])
     sizes = sorted({recipe.image_size for recipe in chosen if recipe.image_size})
     given = load_dataset(data, options, sizes)
-    inputs = [recipe.input_for(given, options.crops) for recipe in chosen]
+    inputs = {recipe.name: recipe.input_for(given, options.crops) for recipe in chosen}
     require_positive(given)
-    record = run_record(settings, given, any(r.takes_lesions for r in recipes.values()))
-    path = Path("runs", record["run"]) if workdir is None else Path(workdir).expanduser()
+    on_images = isinstance(given.inputs, Images)
+    backbones = {own for recipe in recipes.values() if on_images for own in recipe.weights}
+    weights = {
+        file or name: weights_identity(name, file) for name, file in sorted(backbones, key=str)
+    }
+    with_lesions = any(recipe.takes_lesions for recipe in recipes.values())
+    record = run_record(settings, given, with_lesions, weights, hide_names)
+    path = Path(default_workdir(record) if workdir is None else workdir).expanduser()
 
     cache_compilations()
     dataset = leakage.with_copies(given, settings, sizes) if leaks else given
@@ -87,18 +106,45 @@ def run(
 
     seconds = _CHECKPOINT_SECONDS if checkpoint_seconds is None else checkpoint_seconds
     with claim(path, record) as folder:
-        training = _Training(settings, dataset, final_rows, folder)
-        for recipe, its_input in zip(chosen, inputs, strict=True):
-            with checkpoints(folder.checkpoints(recipe.name), seconds):
-                training.train(recipe, its_input, splits[recipe.name])
-            folder.drop_checkpoints(recipe.name)
-        results, folds = collect_results(settings, dataset, splits, folder)
-        if leaks:
-            results.metrics.update(
-                leakage.findings(results.metrics, dataset, splits), data=given.summary()
-            )
-        write_results(results, record, dataset, folds)
+        training = _Training(settings, dataset, final_rows, folder, seconds)
+        finished = {name for name in recipes if training.is_finished(name, splits[name])}
+        waiting = [recipe for recipe in chosen if recipe.name not in finished]
+        preflight.require_resources(waiting, on_images, path)
+        failures = {}
+        for recipe in waiting:
+            if failure := training.attempt(recipe, inputs[recipe.name], splits[recipe.name]):
+                failures[recipe.name] = failure
+            else:
+                finished.add(recipe.name)
+
+        results = None
+        if finished:
+            shown = without_names(dataset) if hide_names else dataset
+            scored = {name: recipe for name, recipe in recipes.items() if name in finished}
+            results, folds = collect_results(settings, shown, scored, splits, folder)
+            # A cause may name a file.
+            results.metrics["failed"] = {
+                name: "" if hide_names else _cause(error) for name, error in failures.items()
+            }
+            if leaks:
+                results.metrics.update(
+                    leakage.findings(results.metrics, dataset, splits),
+                    data=(without_names(given) if hide_names else given).summary(),
+                )
+            write_results(results, folder.record(), shown, folds)
+    if failures:
+        lines = (
+            f"Model {name!r} cannot train on {dataset.name}: {_cause(error)}"
+            for name, error in failures.items()
+        )
+        raise ModelsFailed("\n".join(lines), results) from next(iter(failures.values()))
+    assert results is not None
     return results
+
+
+def _cause(error: Exception) -> str:
+    is_refusal = isinstance(error, ValueError | TrainingError)
+    return first_line(error) if is_refusal else f"{type(error).__name__}: {first_line(error)}"
 
 
 @dataclass
@@ -109,6 +155,7 @@ class _Training:
     dataset: Dataset
     final_rows: np.ndarray
     folder: Workdir
+    checkpoint_seconds: float
 
     def __post_init__(self) -> None:
         dataset = self.dataset
@@ -122,15 +169,41 @@ class _Training:
             lambda size: Familiarity.of(dataset.inputs, size, self.originals, dataset.groups)
         )
 
-    def train(self, recipe: Recipe, its_input: Any, splits: list[Split]) -> None:
+    def is_finished(self, name: str, splits: list[Split]) -> bool:
+        return self.folder.has_model(name) and all(self.folder.has_fold(name, s) for s in splits)
+
+    def attempt(self, recipe: Recipe, its_input: Any, splits: list[Split]) -> Exception | None:
+        """Finish a model, or give the error that stopped it, so that the others can go on."""
+        name = recipe.name
+        if kept := self.folder.set_aside(name):
+            _log.warning(
+                "%s: another version of the code began this model, so it starts again. That work "
+                "is kept in %s.",
+                name,
+                kept,
+            )
+        try:
+            with checkpoints(self.folder.checkpoints(name), self.checkpoint_seconds):
+                self._train(recipe, its_input, splits)
+        except OSError:  # A full disk would stop the others too.
+            raise
+        except Exception as error:
+            # Only a refusal is sure to have reached every host.
+            if jax.process_count() > 1 and not isinstance(error, ValueError | TrainingError):
+                raise
+            _log.warning("%s: failed", name)
+            traceback.clear_frames(error.__traceback__)  # They hold its features and weights.
+            return error
+        self.folder.drop_checkpoints(name)
+        return None
+
+    def _train(self, recipe: Recipe, its_input: Any, splits: list[Split]) -> None:
         """Fit and predict each unfinished split, then save the model to keep."""
         name = recipe.name
         is_kept = self.folder.has_model(name)
         jobs: list[Split | None] = [own for own in splits if not self.folder.has_fold(name, own)]
         if not is_kept and not any(map(self._is_final, jobs)):
             jobs.append(None)
-        if not jobs:
-            return
         X = its_input.of(self.dataset.inputs)
 
         def work(split: Split | None) -> tuple[Pipeline, FoldResult | None]:
@@ -142,22 +215,17 @@ class _Training:
             return self._score_split(estimator, X, split)
 
         side_by_side = recipe.fits_on_one_core and X.nbytes <= _MOST_BYTES_SIDE_BY_SIDE
-        try:
-            estimator = self._estimator(recipe, its_input, X)
-            done = in_parallel(work, jobs) if side_by_side else map(work, jobs)
-            for split, (fitted, result) in zip(jobs, done, strict=True):
-                if split and result:
-                    self.folder.save_fold(name, split, result)
-                if self._is_final(split):
-                    final = fitted
-                else:
-                    self.folder.drop_checkpoints(name)
-        except ValueError as error:  # How estimators refuse data, such as too few samples.
-            raise TrainingError(
-                f"Model {name!r} cannot train on {self.dataset.name}: {error}"
-            ) from error
+        estimator = self._estimator(recipe, its_input, X)
+        done = in_parallel(work, jobs) if side_by_side else map(work, jobs)
+        for split, (fitted, result) in zip(jobs, done, strict=True):
+            if split and result:
+                self.folder.save_fold(name, split, result)
+            if self._is_final(split):
+                final = fitted
+            else:
+                self.folder.drop_checkpoints(name)
         if not is_kept:
-            self._keep(name, final, its_input, X, self._final_point(name, final, splits))
+            self._keep(recipe, final, its_input, X, self._final_point(name, final, splits))
 
     def _is_final(self, split: Split | None) -> bool:
         """Whether this job gives the model to keep. None is the job that does nothing else."""
@@ -224,10 +292,10 @@ class _Training:
         return scores.operating_point(self.y, self.positive, sensitivity)
 
     def _keep(
-        self, name: str, final: Pipeline, its_input: Any, X: Any, point: OperatingPoint | None
+        self, recipe: Recipe, final: Pipeline, its_input: Any, X: Any, point: OperatingPoint | None
     ) -> None:
         dataset, rows, memory = self.dataset, self.originals, dict(self.fingerprints())
-        size = names = None
+        name, size, names = recipe.name, None, None
         if isinstance(its_input, ImageInput):
             size = its_input.size
             memory["embeddings"] = inspection.embeddings(final, X[rows])
@@ -240,5 +308,7 @@ class _Training:
         self.folder.save_figures(
             name, {caption: as_svg(figure, dataset.synthetic) for caption, figure in figures}
         )
+        words = describe(final, its_input, recipe.for_data(size is not None).named_keys)
+        self.folder.drop_model(name)
         # Last, since a model's folder marks it as finished.
-        hosts.by_leader(save_model)(model, memory, self.folder.model(name))
+        hosts.by_leader(save_model)(model, memory, self.folder.model(name), words)

@@ -6,10 +6,12 @@ from ml_collections import ConfigDict
 
 from mammojax.config import resolve
 from mammojax.data import DataOptions, load_dataset
-from mammojax.data.feature_file import is_feature_file, write_feature_file
+from mammojax.data.feature_file import is_plain_export, write_feature_file
 from mammojax.errors import InputError, listing
 from mammojax.estimators.building import Recipe
 from mammojax.estimators.inputs import several
+from mammojax.estimators.preflight import require_devices
+from mammojax.files.destination import Destination
 from mammojax.training import cache_compilations, hosts
 
 
@@ -20,8 +22,10 @@ def export_features(
 
     Nothing is fitted, so the file can be split afterwards without a leak, by its `groups`.
     """
-    if out.suffix != ".npz" or (out.exists() and not is_feature_file(out)):
-        raise InputError(f"{out}: --out must be a new .npz file, or an earlier export.")
+    if out.suffix != ".npz":
+        raise InputError(f"{out}: --out must be a .npz file.")
+    require_devices()
+    destination = Destination(out, [data], is_plain_export)
     settings = resolve(config)
     frozen = {name: own for name, own in Recipe.all_of(settings).items() if own.has_backbone}
     if not frozen:
@@ -37,6 +41,12 @@ def export_features(
     cache_compilations()
     features = recipe.input_for(dataset, options.crops).of(dataset.inputs)
     made_by = f"{' and '.join(several(recipe.image_features))} at {recipe.image_size} px"
-    hosts.by_leader(write_feature_file)(out, dataset, features, made_by)
+
+    @hosts.by_leader
+    def write() -> None:
+        with destination.writing() as path:
+            write_feature_file(path, dataset, features, made_by)
+
+    write()
     kind = "synthetic images" if dataset.synthetic else "images"
     return f"{features.shape[1]} features ({made_by}) of {len(dataset)} {kind}"

@@ -52,9 +52,14 @@ ARMS = {
 
 def recipes(settings: dict[str, Any]) -> dict[str, Recipe]:
     """The config's one model, under the name of each arm."""
-    changes = settings["leakage"].get("copies")
+    section = settings["leakage"]
+    if not isinstance(section, dict) or section.keys() - {"copies"}:
+        raise InputError(f"leakage is {section!r}; it must hold the one key copies.")
+    changes = section.get("copies")
     if not (
-        isinstance(changes, tuple | list) and changes and set(changes) <= copies.CHANGES.keys()
+        isinstance(changes, tuple | list)
+        and changes
+        and all(change in tuple(copies.CHANGES) for change in changes)
     ):
         raise InputError(f"leakage.copies must list some of {listing(copies.CHANGES)}.")
     if len(settings["models"]) != 1 or settings["protocol"] != "grouped":

@@ -1,6 +1,7 @@
 """From finished folds to predictions, metrics and the files of a workdir."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,12 @@ import numpy as np
 import pandas as pd
 
 from mammojax.data import Dataset
+from mammojax.data.images import Images
 from mammojax.data.splits import Split
-from mammojax.estimators.saving import MEMORY_FILES
+from mammojax.errors import InputError
+from mammojax.estimators.building import Recipe
+from mammojax.estimators.description import describe
+from mammojax.estimators.saving import MEMORY_FILES, load_model
 from mammojax.evaluation import (
     compare_models,
     estimate,
@@ -20,7 +25,7 @@ from mammojax.evaluation import (
 )
 from mammojax.evaluation.breakdowns import score_patients, score_subgroups
 from mammojax.evaluation.predictions import prediction_columns
-from mammojax.files import write_csv, write_json, write_text
+from mammojax.files import remove, write_csv, write_json, write_text
 from mammojax.report import page, tables
 from mammojax.training import hosts
 from mammojax.workdir import FoldResult, Workdir
@@ -56,14 +61,14 @@ class Results:
 
 
 def collect_results(
-    settings: dict[str, Any], dataset: Dataset, splits: dict[str, list[Split]], folder: Workdir
+    settings: dict[str, Any],
+    dataset: Dataset,
+    recipes: dict[str, Recipe],
+    splits: dict[str, list[Split]],
+    folder: Workdir,
 ) -> tuple[Results, Folds]:
-    """Score every model that has finished its `splits`."""
-    folds = {
-        name: [(split, folder.load_fold(name, split)) for split in own]
-        for name, own in splits.items()
-        if folder.model(name).exists()
-    }
+    """Score the models of `recipes`, which have finished their `splits`."""
+    folds = {name: [(s, folder.load_fold(name, s)) for s in splits[name]] for name in recipes}
     metrics, predictions = score_folds(dataset, folds, settings["protocol"], settings["seed"])
     saved = {name: json.loads((folder.model(name) / "model.json").read_bytes()) for name in folds}
     metrics["costs"] = {
@@ -76,7 +81,24 @@ def collect_results(
         for name, own in folds.items()
         if saved[name]["screening"]
     }
+    earlier, on_images = folder.record()["earlier"], isinstance(dataset.inputs, Images)
+    metrics["fitted"] = {
+        name: _fitted(recipe.for_data(on_images), saved[name], folder.model(name))
+        | {"earlier_versions": earlier.get(name, {}).get("versions")}
+        for name, recipe in recipes.items()
+    }
     return Results(folder.path, metrics, predictions), folds
+
+
+def _fitted(recipe: Recipe, saved: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The saved model in words, and the values that it was chosen from."""
+    words = saved.get("description") or f"{recipe.estimator}, whose saved model cannot be read"
+    if "description" not in saved:  # The first models were saved without.
+        with suppress(InputError):
+            model = load_model(folder)
+            words = describe(model.pipeline, model.inputs, recipe.named_keys)
+    searched = {key: str(own) for key, own in (recipe.search or {}).items() if len(own) > 1}
+    return {"description": words, "searched": searched}
 
 
 def score_folds(
@@ -122,6 +144,14 @@ def write_results(results: Results, record: dict[str, Any], dataset: Dataset, fo
     write_text(folder.path / "model_table.tex", tables.latex(metrics))
     curves = {name: [result.learning_curve for _, result in own] for name, own in folds.items()}
     drawn = {name: folder.load_figures(name) for name in folds}
+    if record["names_hidden"] and isinstance(dataset.inputs, Images):  # Some show training images.
+        for name, own in drawn.items():
+            for number in range(len(own)):
+                remove(folder.path / "figures" / f"model-{name}-{number + 1}.svg")
+        drawn = {
+            name: {caption: svg for caption, svg in own.items() if "<image" not in svg}
+            for name, own in drawn.items()
+        }
     html, figures = page.render_run(metrics, results.predictions, record, dataset, curves, drawn)
     for name, svg in figures.items():
         write_text(folder.path / "figures" / f"{name}.svg", svg)
@@ -162,7 +192,7 @@ def _predictions(dataset: Dataset, folds: Folds) -> pd.DataFrame:
                 **prediction_columns(probabilities, classes, str(dataset.positive), threshold),
             }
             for name, values in dataset.subgroups.items():
-                is_taken = name in columns or name in ("flagged", "unfamiliar")
+                is_taken = name in columns or name in ("flagged", "unfamiliar", "imputed")
                 columns[f"subgroup_{name}" if is_taken else name] = values[rows]
             parts.append(pd.DataFrame(columns))
     return pd.concat(parts, ignore_index=True)

@@ -72,10 +72,10 @@ def test_frozen_features_of_grey_images_are_those_of_three_equal_channels(seeded
 
 
 def test_missing_or_wrong_weights_are_an_error(seeded_weights, tmp_path, monkeypatch):
-    def offline(*_):
+    def offline(*_, **__):
         raise ConnectionError("no network")
 
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", offline)
     with pytest.raises(InputError, match="could not be fetched"):
         load_weights("resnet18")

@@ -2,29 +2,58 @@
 
 import functools
 import io
+import re
+import shutil
 import threading
+import time
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from mammojax.files import atomic, cache_dir
+from mammojax.files.cache_folder import PRIVATE
+from mammojax.files.code import code_digest
 
-# Raise this when decoding or resizing changes what is stored.
-_VERSION = 1
-_CHECKSUM_BYTES, _HEADER_START = 4, 10
+_CHECKSUM_BYTES = 4
+_FOLDER = re.compile(r"images-(1|[0-9a-f]{16})")
+_UNUSED_SECONDS = 30 * 24 * 3600
 # NumPy parses a header with `ast`, which in Python 3.11.7 can fail on two threads at once.
 _PARSING = threading.Lock()
 # Hashes of the states in which this process has found entries whole.
 _verified: set[int] = set()
 
 
-def cache_path(digest: str, kind: str) -> Path:
-    return cache_dir() / f"images-{_VERSION}/{digest[:2]}/{digest}-{kind}"
+def cache_path(digest: str, kind: str, code: tuple[str, ...] = ("mammojax.data",)) -> Path:
+    """Where an entry lies.
+
+    Args:
+        code: the modules that compute it. An edit to them or to what they import, or an upgrade
+            of their libraries, leads to another folder, so no entry is ever stale.
+    """
+    return _folder(cache_dir(), code) / f"{digest[:2]}/{digest}-{kind}"
+
+
+@functools.cache
+def _folder(cache: Path, code: tuple[str, ...]) -> Path:
+    """The folder of this code's entries. Those that nothing has used for a month are deleted."""
+    own = cache / f"images-{code_digest(*code)}"
+    for folder in cache.glob("images-*"):
+        with suppress(OSError):  # It is another user's, or another run has just deleted it.
+            if folder == own:
+                folder.touch()
+            if _FOLDER.fullmatch(folder.name):
+                folder.chmod(PRIVATE)
+                if time.time() - folder.stat().st_mtime > _UNUSED_SECONDS:
+                    shutil.rmtree(folder)
+    return own
 
 
 def save_entry(path: Path, content: bytes) -> None:
+    """`path` is from `cache_path`."""
+    path.parents[1].mkdir(PRIVATE, parents=True, exist_ok=True)
     with atomic(path, durable=False) as scratch:
         scratch.write_bytes(content + _checksum(content))
 
@@ -57,19 +86,10 @@ def save_array(path: Path, values: np.ndarray) -> None:
 
 
 def load_array(path: Path) -> np.ndarray:
-    """Of an entry that `is_whole`, read-only. `numpy.load` takes five times as long."""
-    content = path.read_bytes()
-    start = content.index(b"\n", _HEADER_START) + 1
-    shape, is_fortran, dtype = _parsed(content[:start])
-    return np.ndarray(shape, dtype, content, start, order="F" if is_fortran else "C")
-
-
-@functools.lru_cache(maxsize=1024)
-def _parsed(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
-    stream = io.BytesIO(header)
-    np.lib.format.read_magic(stream)
+    """Of an entry that `is_whole`."""
+    content = io.BytesIO(path.read_bytes())
     with _PARSING:
-        return np.lib.format.read_array_header_1_0(stream)
+        return np.load(content)
 
 
 def cached_array(path: Path, compute: Callable[[], np.ndarray]) -> np.ndarray:

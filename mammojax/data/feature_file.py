@@ -18,6 +18,7 @@ FORMAT_VERSION = 1
 MAX_BYTES = 16 * 2**30
 
 _FACTS = ("grouped_by", "positive", "official_only", "synthetic")
+_KEYS = ("about", "features", "ids", "labels", "groups", "patients", "originals", "official_split")
 _SUBGROUP = "subgroup_"
 
 
@@ -40,6 +41,15 @@ def write_feature_file(path: Path, dataset: Dataset, features: np.ndarray, made_
     arrays |= {key: values.astype(str) for key, values in texts.items()}
     with atomic(path) as scratch, scratch.open("wb") as file:
         np.savez(file, **arrays)
+
+
+def is_plain_export(path: Path) -> bool:
+    """Whether this is an export that nothing has been added to."""
+    if not (is_feature_file(path)):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        keys = {name.removesuffix(".npy") for name in archive.namelist()}
+    return all(key in _KEYS or key.startswith(_SUBGROUP) for key in keys)
 
 
 def read_feature_file(path: Path) -> Dataset:

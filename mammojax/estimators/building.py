@@ -1,8 +1,7 @@
 """From a model's entry in a config to a fitted estimator."""
 
 import functools
-import pkgutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
 from tempfile import TemporaryDirectory
@@ -11,7 +10,7 @@ from typing import Any
 import joblib
 import numpy as np
 import sklearn
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sklearn.pipeline import Pipeline
@@ -19,13 +18,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from mammojax.config import COMPUTE_DTYPES
+from mammojax.config import COMPUTE_DTYPES, flat_keys
 from mammojax.data import Dataset
 from mammojax.data.features import Features
 from mammojax.data.splits import groups_required
 from mammojax.errors import InputError, listing
-from mammojax.estimators import MODULES
 from mammojax.estimators.adapters import CalibratedByGroup, LeadingComponents
+from mammojax.estimators.entries import estimator_of
 from mammojax.estimators.folds import GroupedFolds
 from mammojax.estimators.inputs import (
     IMAGE_FEATURES,
@@ -36,19 +35,6 @@ from mammojax.estimators.inputs import (
 )
 from mammojax.networks.backbones import BACKBONES
 
-# Each class's module, which is imported when a config names the class.
-ESTIMATORS = {
-    **{name: module for name, module in MODULES.items() if not name.endswith("Regressor")},
-    "AdaBoostClassifier": "mammojax.estimators.adapters",
-    "DecisionTreeClassifier": "sklearn.tree",
-    "GaussianNB": "sklearn.naive_bayes",
-    "KNeighborsClassifier": "sklearn.neighbors",
-    "LGBMClassifier": "lightgbm.sklearn",
-    "LogisticRegression": "sklearn.linear_model",
-    "RandomForestClassifier": "sklearn.ensemble",
-    "SVC": "sklearn.svm",
-    "XGBClassifier": "xgboost.sklearn",
-}
 # These fit on one core, or gain nothing from more.
 _ONE_CORE = (
     "AdaBoostClassifier",
@@ -102,7 +88,7 @@ class Recipe:
     @classmethod
     def of(cls, name: str, entry: dict[str, Any]) -> "Recipe":
         params = dict(entry)
-        own = {f.name: params.pop(f.name) for f in fields(cls)[2:] if f.name in params}
+        own = {key: params.pop(key) for key in _DEFAULTS if key in params}
         return cls(name, params, **own)
 
     @classmethod
@@ -112,41 +98,101 @@ class Recipe:
         return {name: cls.of(name, shared | entry) for name, entry in settings["models"].items()}
 
     def __post_init__(self) -> None:
-        if self.compute_dtype not in COMPUTE_DTYPES:
-            raise InputError(
-                f"models.{self.name}.compute_dtype must be one of {listing(COMPUTE_DTYPES)}."
+        self._check_values()
+        self._check_parts()
+        self._check_keys_apply()
+
+    def _require(self, key: str, holds: Any, demand: str) -> None:
+        if not holds:
+            raise InputError(f"models.{self.name}.{key} is {getattr(self, key)!r}; {demand}.")
+
+    def _check_values(self) -> None:
+        features, weights = several(self.image_features), several(self.image_weights)
+        size, count, contrast = self.image_size, self.image_components, several(self.image_contrast)
+        self._require(
+            "compute_dtype",
+            self.compute_dtype in COMPUTE_DTYPES,
+            f"it must be one of {listing(COMPUTE_DTYPES)}",
+        )
+        self._require(
+            "image_size",
+            size is None or (isinstance(size, int) and 16 <= size <= MAX_IMAGE_SIZE),
+            f"it must lie between 16 and {MAX_IMAGE_SIZE}",
+        )
+        self._require(
+            "image_features",
+            self.image_features in IMAGE_FEATURES
+            or (features and all(name in tuple(BACKBONES) for name in features)),
+            f"choose from {listing(IMAGE_FEATURES, 40)}",
+        )
+        self._require(
+            "image_weights",
+            len(weights) in (0, len(features)) and all(isinstance(w, str | None) for w in weights),
+            f"it needs one entry for each of {listing(features)}: a file, or None",
+        )
+        self._require(
+            "image_contrast",
+            [isinstance(part, Real) for part in contrast] in ([], [True] * 2),
+            "it must be a gain and an offset",
+        )
+        self._require(
+            "image_components",
+            count is None or (isinstance(count, int) and count >= 0),
+            "it must be a positive whole number",
+        )
+        for key in ("scale", "image_pooled"):
+            self._require(
+                key, getattr(self, key) in (True, False, None), "it must be True or False"
             )
-        if self.image_size not in (None, *range(16, MAX_IMAGE_SIZE + 1)):
-            raise InputError(
-                f"models.{self.name}.image_size must lie between 16 and {MAX_IMAGE_SIZE}."
+        for key in ("encoder", "on_tables", "search"):
+            self._require(key, isinstance(getattr(self, key), dict | None), "it must be a dict")
+
+    def _check_parts(self) -> None:
+        classifier = self._classifier(seed=0)
+        self._require("estimator", is_classifier(classifier), "that is no classifier")
+        if self.encoder:
+            self._require(
+                "encoder", hasattr(self._encoder(0), "transform"), "that is no transformer"
             )
-        features = several(self.image_features)
-        if self.image_features not in IMAGE_FEATURES and not (
-            features and set(features) <= BACKBONES.keys()
-        ):
-            raise InputError(
-                f"models.{self.name}.image_features is {self.image_features!r}; choose from "
-                f"{listing(IMAGE_FEATURES, 40)}."
-            )
-        if len(several(self.image_weights)) not in (0, len(features)):
-            raise InputError(
-                f"models.{self.name}.image_weights needs one entry for each of {listing(features)}."
-            )
-        if [isinstance(part, Real) for part in several(self.image_contrast)] not in (
-            [],
-            [True] * 2,
-        ):
-            raise InputError(f"models.{self.name}.image_contrast must be a gain and an offset.")
-        self._encoder(seed=0)
         if self.regions is not None:
-            self._on_regions(self._classifier(seed=0), seed=0)
-        known = self._classifier(seed=0).get_params()
+            self._on_regions(classifier, seed=0)
+        if self.on_tables:
+            self._require(
+                "on_tables",
+                self.for_data(on_images=False).takes_tables and "image_size" not in self.on_tables,
+                "it must be a model of tables alone",
+            )
         for key, values in (self.search or {}).items():
-            if key not in known or not isinstance(values, tuple | list):
+            if not (values and isinstance(values, tuple | list)):
                 raise InputError(
                     f"models.{self.name}.search.{key} must list values for a parameter of "
                     f"{self.estimator}."
                 )
+            for value in values:
+                entry = {**self.params, key: value, "estimator": self.estimator}
+                estimator_of(f"models.{self.name}.search", entry, seed=0)
+
+    def _check_keys_apply(self) -> None:
+        """A key that changed nothing would mislead whoever reads the config."""
+        if not self._takes_vectors:
+            self._require("image_size", self.image_size, f"{self.estimator} needs one")
+        of_images = [key for key in _DEFAULTS if key.startswith("image_")] + ["regions"]
+        of_vectors = ["image_features", "image_components", "scale", "encoder"]
+        for keys, applies, reason in (
+            (of_images, self.image_size, "a model without an image_size takes only tables"),
+            (of_vectors, self._takes_vectors, f"{self.estimator} takes the images themselves"),
+            (["image_features"], self.regions is None, "regions have features of their own"),
+            (["image_weights"], self.has_backbone, "image_features names no backbone"),
+        ):
+            for key in () if applies else keys:
+                is_unset = getattr(self, key) in (_DEFAULTS[key], None, (None,))
+                self._require(key, is_unset, f"it does not apply, since {reason}")
+
+    def for_data(self, on_images: bool) -> "Recipe":
+        """This recipe, or the one that stands in for it on a table."""
+        if on_images or not self.on_tables:
+            return self
+        return Recipe.of(f"{self.name}.on_tables", self.on_tables)
 
     @property
     def takes_tables(self) -> bool:
@@ -166,6 +212,25 @@ class Recipe:
     @property
     def has_backbone(self) -> bool:
         return bool(BACKBONES.keys() & several(self.image_features))
+
+    @property
+    def weights(self) -> list[tuple[str, str | None]]:
+        """Each backbone that the model needs on images, with its file or None for the hub's."""
+        found = list(
+            ImageInput(0, self.image_features, weights=self.image_weights).backbones.items()
+        )
+        for part in _parts(self._classifier(seed=0)):
+            if (kind := type(part).__name__) in ("FineTunedClassifier", "PatchClassifier"):
+                found.append(
+                    ("dinov2" if kind == "PatchClassifier" else part.backbone, part.weights)
+                )
+        return found
+
+    @property
+    def named_keys(self) -> set[str]:
+        """Every key that the entry sets, at any depth."""
+        entry = {**self.params, "search": self.search, "encoder": self.encoder}
+        return {key.rpartition(".")[2] for key in flat_keys(entry)}
 
     @property
     def _takes_vectors(self) -> bool:
@@ -199,7 +264,7 @@ class Recipe:
     def build(self, seed: int, on_images: bool) -> BaseEstimator:
         """Everything that is fitted, as one estimator."""
         if self.on_tables and not on_images:
-            return Recipe.of(f"{self.name}.on_tables", self.on_tables).build(seed, on_images)
+            return self.for_data(on_images).build(seed, on_images)
         classifier, prefix = self._classifier(seed), f"{_FINAL_STEP}__"
         steps: list[tuple[str, BaseEstimator]] = []
         if not on_images and (self.estimator != "C45Classifier"):  # C4.5 has its own way with gaps.
@@ -226,7 +291,8 @@ class Recipe:
         return GridSearchCV(pipeline, grid, scoring="accuracy", cv=folds, error_score="raise")
 
     def _classifier(self, seed: int) -> BaseEstimator:
-        return _estimator(f"models.{self.name}", {"estimator": self.estimator, **self.params}, seed)
+        entry = {"estimator": self.estimator, **self.params}
+        return estimator_of(f"models.{self.name}", entry, seed, tuple(_DEFAULTS))
 
     def _on_regions(self, classifier: BaseEstimator, seed: int) -> BaseEstimator:
         key = f"models.{self.name}.regions"
@@ -237,10 +303,23 @@ class Recipe:
                 "backbone, encoder or image_components."
             )
         entry = {**self.regions, "estimator": "RegionClassifier"}
-        return _estimator(key, entry, seed).set_params(estimator=classifier)
+        return estimator_of(key, entry, seed).set_params(estimator=classifier)
 
     def _encoder(self, seed: int) -> BaseEstimator:
-        return _estimator(f"models.{self.name}.encoder", self.encoder, seed)
+        return estimator_of(f"models.{self.name}.encoder", self.encoder, seed)
+
+
+# The keys of an entry that are not the estimator's parameters.
+_DEFAULTS = {field.name: field.default for field in fields(Recipe)[2:]}
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    """An estimator, and all those among its parameters."""
+    if isinstance(value, BaseEstimator):
+        yield value
+        value = value.get_params(deep=False)
+    for own in value.values() if isinstance(value, dict) else ():
+        yield from _parts(own)
 
 
 def set_everywhere(estimator: BaseEstimator, parameter: str, value: Any) -> BaseEstimator:
@@ -253,28 +332,6 @@ def set_everywhere(estimator: BaseEstimator, parameter: str, value: Any) -> Base
 def _shared_fits() -> TemporaryDirectory:
     """Where fitted encoders wait, so that models with the same one fit it once for each fold."""
     return TemporaryDirectory(prefix="mammojax-")
-
-
-def _estimator(key: str, entry: Any, seed: int) -> Any:
-    """An entry as an estimator. Entries inside it, such as a hybrid's members, become ones too."""
-    if not isinstance(entry, dict):
-        return entry
-    params = {name: _estimator(f"{key}.{name}", value, seed) for name, value in entry.items()}
-    if "estimator" not in params:
-        return params
-    kind = params.pop("estimator")
-    if kind not in ESTIMATORS:
-        raise InputError(f"{key}.estimator is {kind!r}; choose from {listing(ESTIMATORS, 40)}.")
-    estimator = pkgutil.resolve_name(f"{ESTIMATORS[kind]}:{kind}")()
-    defaults = {"random_state": seed, "progress": True}
-    accepted = {name: defaults[name] for name in defaults.keys() & estimator.get_params().keys()}
-    try:
-        estimator.set_params(**accepted | params)
-        if hasattr(estimator, "_parameter_constraints"):
-            estimator._validate_params()
-    except ValueError as error:
-        raise InputError(f"{key}: {error}") from error
-    return estimator
 
 
 def fit_by_group(

@@ -23,6 +23,12 @@ _CPU_BATCH, _ACCELERATOR_BATCH = 4, 32
 _BATCHES_PER_CALL = 4
 
 
+def precision_settings() -> dict[str, Any]:
+    """Those of JAX's settings for the precision of arithmetic that the user has changed."""
+    names = ("jax_default_matmul_precision", "jax_enable_x64")
+    return {name: jax.config.values[name] for name in names if jax.config.values[name]}
+
+
 class FrozenBackbone:
     """Grey (images, height, width) in [0, 1] -> (images, features).
 

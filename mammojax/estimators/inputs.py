@@ -13,7 +13,8 @@ from mammojax.data.cache import cache_path, is_whole, load_array, save_array
 from mammojax.data.features import Features, Schema
 from mammojax.data.images import ImageArray, Images
 from mammojax.errors import InputError
-from mammojax.estimators.frozen import FrozenBackbone
+from mammojax.estimators.frozen import FrozenBackbone, precision_settings
+from mammojax.files import require_room
 from mammojax.networks.backbones import BACKBONES
 from mammojax.networks.backbones.weights import load_weights, weights_digest
 from mammojax.progress import with_progress
@@ -105,20 +106,29 @@ def cached_features(
     images: ImageArray, kind: str, compute: Callable[[np.ndarray], np.ndarray], at_once: int = 32
 ) -> np.ndarray:
     """One vector for each image, computed once for each distinct image and `kind`."""
-    paths = cached_files(images, kind, lambda batch: compute(batch).astype(np.float32), at_once)
+    paths = cached_files(images, kind, compute, at_once, np.float32)
     return np.stack([load_array(path) for path in paths])
 
 
 def cached_files(
-    images: ImageArray, kind: str, compute: Callable[[np.ndarray], np.ndarray], at_once: int
+    images: ImageArray,
+    kind: str,
+    compute: Callable[[np.ndarray], np.ndarray],
+    at_once: int,
+    dtype: type | None = None,
 ) -> list[Path]:
-    """The same, as one `.npy` file for each image. Several hosts share the work."""
+    """The same, as one `.npy` file for each image. Several hosts share the work.
+
+    `kind` names the settings and the weights. The code of `compute`'s module counts by itself, and
+    so does the precision, which differs between kinds of device.
+    """
+    kind += f" {images.size} {jax.local_devices()[0].device_kind} {precision_settings()}"
     if isinstance(images, _Contrasted):
         kind += f" {images.gain} {images.offset}"
+    code = __name__, compute.__module__
     paths = [
         cache_path(
-            digest,
-            hashlib.sha256(f"{kind} {images.size} {gain}".encode()).hexdigest()[:16] + ".npy",
+            digest, hashlib.sha256(f"{kind} {gain}".encode()).hexdigest()[:16] + ".npy", code
         )
         for digest, gain in zip(images.digests, images.gains, strict=True)
     ]
@@ -132,7 +142,10 @@ def cached_files(
     for rows, batch in zip(
         with_progress(parts, len(parts), "Computing features"), batches, strict=True
     ):
-        for row, vector in zip(rows, hosts.joined_shares(compute(batch), len(rows)), strict=True):
+        vectors = hosts.joined_shares(np.asarray(compute(batch), dtype), len(rows))
+        if rows is parts[0]:
+            require_room(paths[0].parents[2], len(missing) * vectors[0].nbytes, "the features")
+        for row, vector in zip(rows, vectors, strict=True):
             save_array(paths[row], vector)
     return paths
 

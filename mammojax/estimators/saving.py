@@ -1,11 +1,10 @@
 """A model as a folder: `model.json`, `estimator.skops`, arrays and any backbone. No pickle."""
 
 import functools
-import hashlib
 import json
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from importlib import metadata
 from pathlib import Path
@@ -17,16 +16,17 @@ from sklearn.pipeline import Pipeline
 from mammojax.data.familiarity import Familiarity
 from mammojax.errors import InputError, listing
 from mammojax.estimators import MODULES
-from mammojax.estimators.building import ESTIMATORS
+from mammojax.estimators.entries import ESTIMATORS
 from mammojax.estimators.inputs import ImageInput, TableInput
 from mammojax.estimators.thresholds import OperatingPoint
-from mammojax.files import atomic, write_json
+from mammojax.files import atomic, file_digest, write_json
 from mammojax.networks.backbones.weights import load_weights, save_weights
 
 FORMAT_VERSION = 1
 # What a model remembers of its training data, which is no part of its size.
 MEMORY_FILES = _FAMILIARITY, _TRAINING = "familiarity.npz", "training.npz"
 
+_KEYS = {"format", "classes", "positive", "synthetic", "inputs", "screening", "parameters"}
 _DISTANCES = ("Chebyshev", "Euclidean", "Manhattan", "Minkowski")
 # Beside what skops trusts by itself.
 _TRUSTED = [
@@ -70,7 +70,7 @@ class Model:
         return self.inputs.size if isinstance(self.inputs, ImageInput) else None
 
 
-def save_model(model: Model, training: dict[str, Any], folder: Path) -> None:
+def save_model(model: Model, training: dict[str, Any], folder: Path, in_words: str = "") -> None:
     """`training` holds the arrays that `load_training` gives back."""
     with atomic(folder) as scratch:
         scratch.mkdir()
@@ -85,13 +85,14 @@ def save_model(model: Model, training: dict[str, Any], folder: Path) -> None:
         description = {
             "format": FORMAT_VERSION,
             "mammojax": metadata.version("mammojax"),
+            "description": in_words,
             "classes": model.classes,
             "positive": model.positive,
             "synthetic": model.synthetic,
             "inputs": asdict(inputs),
             "screening": model.screening and model.screening._asdict(),
             "parameters": getattr(model.pipeline[-1], "n_parameters_", None),
-            "sha256": {path.name: _checksum(path) for path in sorted(scratch.iterdir())},
+            "sha256": {path.name: file_digest(path) for path in sorted(scratch.iterdir())},
         }
         write_json(scratch / "model.json", description)
 
@@ -117,9 +118,7 @@ def load_model(folder: str | Path) -> Model:
                 f"{folder}: saved in format {description['format']}, but this version reads up to "
                 f"format {FORMAT_VERSION}. Upgrade mammojax."
             )
-        for name, checksum in description["sha256"].items():
-            if _checksum(folder / Path(name).name) != checksum:
-                raise ValueError(f"{name} does not match its checksum")
+        _verify(folder, description)
         if files := description["inputs"].get("weights"):
             description["inputs"]["weights"] = [str(folder / Path(name).name) for name in files]
         kind = TableInput if "columns" in description["inputs"] else ImageInput
@@ -136,6 +135,21 @@ def load_model(folder: str | Path) -> Model:
             Familiarity(**_arrays(folder / _FAMILIARITY)),
             description["screening"] and OperatingPoint(**description["screening"]),
         )
+
+
+def is_whole_model(folder: Path) -> bool:
+    """Whether all its files are there and match their checksums."""
+    with suppress(InputError), _reading(folder):
+        description = json.loads((folder / "model.json").read_bytes())
+        _verify(folder, description)
+        return description.keys() >= _KEYS
+    return False
+
+
+def _verify(folder: Path, description: dict[str, Any]) -> None:
+    for name, checksum in description["sha256"].items():
+        if file_digest(folder / Path(name).name) != checksum:
+            raise ValueError(f"{name} does not match its checksum")
 
 
 def load_training(folder: str | Path) -> dict[str, np.ndarray]:
@@ -172,8 +186,3 @@ def _reading(folder: Path) -> Iterator[None]:
 def _arrays(path: Path) -> dict[str, np.ndarray]:
     with np.load(path, allow_pickle=False) as file:
         return dict(file)
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

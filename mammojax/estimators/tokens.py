@@ -14,8 +14,6 @@ from mammojax.imaging.markings import without_markings
 from mammojax.networks.backbones.dinov2 import PATCH, WIDTH, DINOv2
 from mammojax.networks.backbones.weights import Weights, weights_digest
 
-# Raise this when the views or the tokens change.
-_CACHE_VERSION = 1
 _TAPS = (6, 9, 12)
 _FILM_TILES = (3, 2)
 
@@ -49,7 +47,7 @@ def token_records(
 
     at_once = backbone.images_at_once // (down * across) or 1
     if isinstance(images, ImageArray):
-        kind = f"tokens {_CACHE_VERSION} {weights_digest(weights)} {grid} {dtype}"
+        kind = f"tokens {weights_digest(weights)} {grid} {dtype}"
         return _OnDisk(cached_files(images, kind, compute, at_once))
     starts = range(0, len(images), at_once)
     return [record for start in starts for record in compute(images[start : start + at_once])]

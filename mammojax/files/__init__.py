@@ -5,6 +5,7 @@ from mammojax.files.ours import is_our_output
 from mammojax.files.writing import (
     SCRATCH_PREFIX,
     atomic,
+    file_digest,
     remove,
     require_room,
     write_csv,
@@ -16,6 +17,7 @@ __all__ = [
     "SCRATCH_PREFIX",
     "atomic",
     "cache_dir",
+    "file_digest",
     "is_our_output",
     "remove",
     "require_room",

@@ -1,8 +1,11 @@
 """Telling the outputs of mammojax from the user's own files."""
 
+import io
 import json
 import zipfile
 from pathlib import Path
+
+import pandas as pd
 
 from mammojax.files.cache_folder import cache_dir
 from mammojax.files.writing import SCRATCH_PREFIX
@@ -22,6 +25,7 @@ _MARKS = (
     ("config.json", {"format", "run", "fingerprint"}, {*RUN_FILES, ".lock"}),
     ("audit.json", {"data", "duplicates"}, {"audit.json", "samples.csv", "report.html"}),
 )
+_PREDICTED_COLUMNS = {"id", "predicted", "flagged", "unfamiliar", "imputed", "trained_on"}
 _CSV_HEADERS = (b"id,predicted,p_", b'id,predicted,"p_', b"id,group,patient,repeat,fold,model,")
 
 
@@ -41,6 +45,26 @@ def is_our_output(path: Path) -> bool:
             or (_is_our_folder(path) if path.is_dir() else _is_our_file(path))
         )
     except OSError:
+        return False
+
+
+def is_plain_predictions(path: Path) -> bool:
+    """Whether a file is just as `predict` writes one: its columns, digits and likeliest classes."""
+    try:
+        text = path.read_bytes().decode()
+        table = pd.read_csv(io.StringIO(text), dtype=str, keep_default_na=False)
+        cells = table.filter(regex="^p_")
+        probabilities = cells.map(float)
+        return bool(
+            text.encode().startswith(_CSV_HEADERS)
+            and set(table) - set(cells) <= _PREDICTED_COLUMNS
+            and table.to_csv(index=False) == text
+            and probabilities.map(repr).equals(cells)
+            and probabilities.sum(axis=1).between(0.999, 1.001).all()
+            and (probabilities.idxmax(axis=1).str[2:] == table["predicted"].str.lstrip("'")).all()
+            and table.filter(["flagged", "unfamiliar"]).isin(["True", "False"]).all(axis=None)
+        )
+    except ValueError:
         return False
 
 

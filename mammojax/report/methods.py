@@ -1,19 +1,10 @@
-"""A methods section, written from a run's config and counts."""
+"""A methods section, written from a run's fitted models and counts."""
 
 from typing import Any
 
-from mammojax.evaluation.intervals import REFITTING, RESAMPLES
+from mammojax.evaluation.intervals import FEWEST_GROUPS, REFITTING, RESAMPLES
 from mammojax.report import summary
 
-_INPUT_KEYS = (
-    "image_size",
-    "image_features",
-    "image_weights",
-    "image_components",
-    "image_pooled",
-    "image_contrast",
-)
-_UNSAID = (*_INPUT_KEYS, "estimator", "scale", "search", "weights", "n_jobs", "verbose", "progress")
 _SOURCES = {
     "held out": "samples that the model had held out for validation",
     "cross-fitted": "inner folds of the training side, split by group",
@@ -29,18 +20,43 @@ def methods(metrics: dict[str, Any], record: dict[str, Any], on_images: bool) ->
     if metrics["protocol"] == "external":
         paragraphs["Validation"] = _external(metrics)
     else:
-        names = config["models"] if "leakage" in config else metrics["models"]
-        paragraphs["Models"] = "\n".join(
-            _model(name, config["models"][name], on_images) for name in names
-        )
+        paragraphs["Models"] = _models(metrics["fitted"])
         paragraphs["Validation"] = _validation(metrics, config, on_images)
     paragraphs["Statistics"] = _statistics(metrics)
     paragraphs["Software"] = (
         f"The analysis used mammojax {versions['mammojax']}, JAX {versions['jax']} and "
         "scikit-learn "
         f"{versions['scikit-learn']} (device: {record['device']}), with seed {config['seed']}."
+        + "".join(f" {line}" for line in _earlier(metrics))
     )
     return paragraphs
+
+
+def run_notes(metrics: dict[str, Any]) -> list[str]:
+    """Which models are missing from the results, and which were not trained by this code."""
+    failed = [
+        f"{name} failed to train, and is left out. {cause}".strip()
+        for name, cause in metrics.get("failed", {}).items()
+    ]
+    earlier = _earlier(metrics)
+    return (
+        failed + earlier + ["To train with this version, choose a new --workdir."] * bool(earlier)
+    )
+
+
+def _earlier(metrics: dict[str, Any]) -> list[str]:
+    models: dict[str, list[str]] = {}
+    for name, fitted in metrics.get("fitted", {}).items():
+        if own := fitted["earlier_versions"]:
+            made = (
+                f"mammojax {own['mammojax']}, JAX {own['jax']}, scikit-learn {own['scikit-learn']}"
+            )
+            models.setdefault(made, []).append(name)
+    return [
+        f"Another version of the code ({made}) trained {summary.joined(names)}; this one scored "
+        "the stored predictions."
+        for made, names in models.items()
+    ]
 
 
 def threshold_sources(screening: dict[str, Any]) -> str:
@@ -77,40 +93,18 @@ def _data(data: dict[str, Any], on_images: bool) -> str:
     )
 
 
-def _model(name: str, entry: dict[str, Any], on_images: bool) -> str:
-    steps = []
-    if on_images:
-        size, features = entry["image_size"], entry.get("image_features", "pixels")
-        seen = features if isinstance(features, str) else " and ".join(features)
-        maps = "features" if entry.get("image_pooled", True) else "feature maps"
-        seen = {"pixels": "", "hog": "HOG features of "}.get(seen, f"frozen {seen} {maps} of ")
-        steps.append(f"on {seen}images resized to {size} \u00d7 {size} pixels")
-        if contrast := entry.get("image_contrast"):
-            steps.append("with a contrast gain of {} and an offset of {}".format(*contrast))
-    if entry.get("scale"):
-        steps.append("with standardised features")
-    if on_images and entry.get("image_components"):
-        steps.append(f"reduced to at most {entry['image_components']} principal components")
-    for key, values in (entry.get("search") or {}).items():
-        steps.append(
-            f"with {key} chosen from {_value(values)} by grouped 3-fold cross-validation of the "
-            "training side"
+def _models(fitted: dict[str, Any]) -> str:
+    lines = [
+        f"{name}: {own['description']}."
+        + "".join(
+            f" In each split, {key} was chosen from {values} by grouped 3-fold cross-validation of "
+            "the training side."
+            for key, values in own["searched"].items()
         )
-    return f"{name}: {', '.join([_value(entry), *steps])}."
-
-
-def _value(value: Any) -> str:
-    if not isinstance(value, dict):
-        return str(value)
-    shown = {key: own for key, own in value.items() if own is not None and key not in _UNSAID}
-    if isinstance(value.get("weights"), str) and "backbone" not in value:
-        shown["weights"] = value["weights"]  # A kNN's weighting, where a backbone's is a path.
-    settings = ", ".join(f"{key} = {_value(own)}" for key, own in shown.items())
-    return (
-        f"{value.get('estimator', '')} ({settings})".strip()
-        if settings
-        else value.get("estimator", "")
-    )
+        for name, own in fitted.items()
+    ]
+    closing = "These are the saved models; settings that are not given had their defaults."
+    return "\n".join([*lines, closing])
 
 
 def _validation(metrics: dict[str, Any], config: dict[str, Any], on_images: bool) -> str:
@@ -168,7 +162,8 @@ def _external(metrics: dict[str, Any]) -> str:
 
 def _statistics(metrics: dict[str, Any]) -> str:
     widened = (
-        f", widened by {REFITTING - 1:.0%} for the overlap of the folds' training sides"
+        f", widened by {REFITTING - 1:.0%} for the overlap of the folds' training sides, and "
+        "by more for an AUC near chance"
         if any(split["fold"] for split in metrics["splits"])
         else ""
     )
@@ -176,7 +171,8 @@ def _statistics(metrics: dict[str, Any]) -> str:
         f"The prediction was the most probable class; AUC, sensitivity and specificity are for "
         f"{metrics['data']['positive']} against the rest. The 95% intervals are percentiles of "
         f"{RESAMPLES:,} bootstrap resamples of whole groups{widened}. For proportions and the AUC "
-        "they extend to the Clopper-Pearson bounds at the effective sample size."
+        "they extend to the Clopper-Pearson bounds at the effective sample size. An AUC has "
+        f"no interval if a class has fewer than {FEWEST_GROUPS} groups."
     )
     if len(metrics["comparisons"]["pairs"]):
         text += (

@@ -11,7 +11,7 @@ import pandas as pd
 from mammojax.data import Dataset
 from mammojax.data.images import Images, resize, thumbnail
 from mammojax.report import summary
-from mammojax.report.methods import methods, threshold_sources
+from mammojax.report.methods import methods, run_notes, threshold_sources
 
 # The audit page stays small; audit.json has everything.
 _MOST_SETS, _MOST_PICTURES_IN_A_SET, _MOST_ITEMS = 200, 6, 50
@@ -48,6 +48,8 @@ def render_run(
     from mammojax.report.figures import run_figures  # Matplotlib is slow to import.
 
     figures, details = run_figures(metrics, predictions, learning), {}
+    # An image may have a name burnt in.
+    with_pictures = not record["names_hidden"]
     inline = {name: svg.replace('<g id="', '<g class="') for name, svg in figures.items()}
     for name, rows in predictions.groupby("model", sort=False):
         confusion = render(
@@ -59,7 +61,7 @@ def render_run(
         figures[f"confusion-{name}"] = inline[f"confusion-{name}"] = confusion
         figures |= {f"model-{name}-{n}": svg for n, svg in enumerate(drawn[name].values(), start=1)}
         details[name] = {
-            "errors": _worst_errors(rows, dataset),
+            "errors": _worst_errors(rows, dataset, with_pictures),
             "error_count": int((rows["label"] != rows["predicted"]).sum()),
             "scored": len(rows),
             # As images, so that their ids and styles stay apart from the page's.
@@ -74,6 +76,7 @@ def render_run(
         figures=inline,
         details=details,
         methods=methods(metrics, record, isinstance(dataset.inputs, Images)),
+        notes=run_notes(metrics),
         threshold_sources=threshold_sources(metrics["screening"]),
     )
     return html, figures
@@ -119,7 +122,9 @@ def _confusion(rows: pd.DataFrame, classes: list[str]) -> list[list[int]]:
     return counts.reshape(len(classes), -1).tolist()
 
 
-def _worst_errors(rows: pd.DataFrame, dataset: Dataset) -> list[dict[str, Any]]:
+def _worst_errors(
+    rows: pd.DataFrame, dataset: Dataset, with_pictures: bool
+) -> list[dict[str, Any]]:
     """The wrong answers that gave the true class the least probability."""
     wrong = rows[rows["label"] != rows["predicted"]]
     probabilities = wrong[[f"p_{name}" for name in dataset.classes]].to_numpy()
@@ -132,7 +137,7 @@ def _worst_errors(rows: pd.DataFrame, dataset: Dataset) -> list[dict[str, Any]]:
         .drop_duplicates("id")[:_WORST_ERRORS]
         .to_dict("records")
     )
-    if isinstance(dataset.inputs, Images):
+    if with_pictures and isinstance(dataset.inputs, Images):
         for error in errors:
             info = dataset.inputs.infos[int(np.argmax(dataset.ids == error["id"]))]
             error["url"] = picture_url(thumbnail(info))

@@ -9,6 +9,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from mammojax.report import summary
+from mammojax.report.methods import run_notes
 
 
 def print_run(metrics: dict[str, Any], workdir: Path) -> None:
@@ -31,5 +32,11 @@ def print_run(metrics: dict[str, Any], workdir: Path) -> None:
     Console().print(table)
     for name, costs in metrics["costs"].items():
         print(f"{name}: {summary.describe_costs(costs)}")
-    print("", *summary.answer(metrics), *metrics["comparisons"]["notes"], sep="\n")
+    print(
+        "",
+        *summary.answer(metrics),
+        *metrics["comparisons"]["notes"],
+        *run_notes(metrics),
+        sep="\n",
+    )
     print(f"Report: {workdir / 'report.html'}")

@@ -9,13 +9,24 @@ import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 
-from mammojax.errors import InputError, listing
+from mammojax.errors import InputError, first_line, listing
 from mammojax.networks.backbones import BACKBONES
 
 Weights = dict[str, dict[str, np.ndarray]]
 
 # Kernels are (out, in, height, width) in the files, and (height, width, in, out) here.
 _FROM_FILE, _TO_FILE = (2, 3, 1, 0), (3, 2, 0, 1)
+_FILE = "model.safetensors"
+# Commits of the hub's repositories. A backbone without one follows its main branch.
+REVISIONS = {
+    "resnet18": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "resnet50": "767268603ca0cb0bfe326fa87277f19c419566ef",
+    "vgg16": "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
+    "densenet121": "92007b6200e0b4a4fe68cb4e3947022a928aaaae",
+    "inception_v3": "393d84cc85c467d8fbc0dc81a65c04e87a32572c",
+    "efficientnet_b0": "1b5383e5f79cc0f7fc067e372f8f26a5fa73f26a",
+    "dinov2": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+}
 
 
 @functools.cache
@@ -41,7 +52,7 @@ def load_weights(name: str, path: str | Path | None = None) -> Weights:
                 }
                 for kind, shapes in expected_shapes(name).items()
             }
-    except (OSError, safetensors.SafetensorError) as error:
+    except (OSError, TypeError, safetensors.SafetensorError) as error:
         raise InputError(f"{path}: not a readable safetensors file ({error}).") from error
     unfit = [
         key
@@ -66,21 +77,40 @@ def weights_digest(weights: Weights) -> str:
     return digest.hexdigest()
 
 
+def weights_identity(name: str, path: str | Path | None) -> str | None:
+    """A file's content, or the hub's commit. Downloads nothing; None if there is no telling yet."""
+    if path is None:
+        cached = None if name in REVISIONS else _downloaded(name)
+        return cached.parent.name if cached else REVISIONS.get(name)
+    try:
+        return weights_digest(load_weights(name, path))
+    except InputError:
+        return None
+
+
 def _reordered(tensor: np.ndarray, axes: tuple[int, ...]) -> np.ndarray:
     return np.ascontiguousarray(tensor.transpose(axes) if tensor.ndim == 4 else tensor, np.float32)
 
 
-def _download(name: str) -> Path:
+def _downloaded(name: str) -> Path | None:
     import huggingface_hub as hub  # Slow to import.
 
-    place = BACKBONES[name].repository, "model.safetensors"
-    if isinstance(cached := hub.try_to_load_from_cache(*place), str):
-        return Path(cached)
+    repository = BACKBONES[name].repository
+    cached = hub.try_to_load_from_cache(repository, _FILE, revision=REVISIONS.get(name))
+    return Path(cached) if isinstance(cached, str) else None
+
+
+def _download(name: str) -> Path:
+    import huggingface_hub as hub
+
+    repository = BACKBONES[name].repository
     try:
-        return Path(hub.hf_hub_download(*place))
+        return _downloaded(name) or Path(
+            hub.hf_hub_download(repository, _FILE, revision=REVISIONS.get(name))
+        )
     except Exception as error:  # The hub's client raises its transport's errors too.
-        cause = str(error).strip().partition("\n")[0]
         raise InputError(
-            f"The weights of {name} could not be fetched from huggingface.co/{place[0]} ({cause}). "
-            "Download its model.safetensors yourself, and set the model's image_weights to it."
+            f"The weights of {name} could not be fetched from huggingface.co/{repository} "
+            f"({first_line(error)}). Download its {_FILE} yourself, and set the model's "
+            "image_weights or weights to it."
         ) from error
