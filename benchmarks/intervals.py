@@ -19,6 +19,8 @@ from simulation import coverage, forest, paired_coverage, simulate
 
 # Patients, the positive ones among them, and the distance between the classes' means.
 SETTINGS = (
+    (100, 2, 0),
+    (100, 2, 3.2),
     (100, 3, 0),
     (100, 3, 1.5),
     (100, 5, 0),

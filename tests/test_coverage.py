@@ -9,8 +9,10 @@ from simulation import coverage, forest, nearest_mean, paired_coverage, simulate
 from sklearn.naive_bayes import GaussianNB
 from small import quick
 
-from mammojax import run
+from mammojax import evaluate, run
 from mammojax.evaluation import comparisons, intervals, score_models
+from mammojax.evaluation.breakdowns import score_subgroups
+from mammojax.report.summary import answer
 from mammojax.report.terminal import print_run
 
 PAIR = {"mean": nearest_mean, "bayes": lambda X, y: GaussianNB().fit(X, y).predict_proba}
@@ -71,26 +73,50 @@ def test_an_ordinary_auc_is_about_as_sure_as_hanley_and_mcneil_say():
     assert scores["macro_auc"] == scores["auc"]
 
 
-@pytest.mark.parametrize(
-    ("sick", "said"),
-    [
-        (2, "The AUC has no interval: one class has only 2 group(s), and an interval needs 3."),
-        (28, "The AUC has no interval: one class has only 2 group(s), and an interval needs 3."),
-        (9, "AUCs cannot be compared: one class has only 9 group(s), and an interval needs 10."),
-    ],
-)
-def test_too_few_groups_get_no_interval_and_a_reason(sick, said, save, tmp_path, capsys):
+def clinic(sick, seed=0):
+    """30 patients with three rows each."""
     patient = np.arange(90) // 3
-    table = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 3)), columns=list("abc"))
-    table = table.assign(patient=patient, label=np.where(patient < sick, "malignant", "benign"))
-    config = quick("classical", only=["naive_bayes", "svm"] if sick == 9 else ["naive_bayes"])
-    metrics = run(config, save(table), tmp_path / "run").metrics
-    print_run(metrics, tmp_path)
-    assert said in capsys.readouterr().out
-    assert said in (tmp_path / "run/report.html").read_text()
-    for models in metrics["models"], metrics["per_patient"]["models"]:
-        auc = models["naive_bayes"]["auc"]
-        assert auc["value"] is not None
-        assert (auc["low"] is None) == ("note" in auc) == (sick != 9)
-    for pair in metrics["comparisons"]["pairs"]:
-        assert pair["auc"]["low"] is None and pair["delong_p"] is None
+    table = pd.DataFrame(np.random.default_rng(seed).normal(size=(90, 3)), columns=list("abc"))
+    return table.assign(patient=patient, label=np.where(patient < sick, "malignant", "benign"))
+
+
+def test_too_few_groups_get_no_interval_and_a_reason(save, tmp_path, capsys):
+    def assert_said(results, words):
+        print_run(results.metrics, results.workdir)
+        assert words in capsys.readouterr().out
+        assert words in (results.workdir / "report.html").read_text()
+
+    results = run(
+        quick("classical", only=["naive_bayes", "svm"]), save(clinic(9)), tmp_path / "run"
+    )
+    assert_said(
+        results, "cannot be compared: one class has only 9 group(s), and an interval needs 10"
+    )
+    (pair,) = results.metrics["comparisons"]["pairs"]
+    assert pair["auc"]["low"] is None and pair["delong_p"] is None
+    assert results.metrics["models"]["svm"]["auc"]["low"] < 0.5
+
+    for sick in (1, 29):
+        data = save(clinic(sick, seed=1), f"{sick}.csv")
+        results = evaluate(tmp_path / "run/models/svm", data, tmp_path / str(sick))
+        assert_said(results, "The AUC has no interval: one class has only 1 group(s)")
+        for part in results.metrics, results.metrics["per_patient"]:
+            auc = part["models"]["svm"]["auc"]
+            assert auc["value"] is not None and auc["low"] is None and "only 1" in auc["note"]
+
+
+def test_a_subgroup_with_one_positive_group_gets_no_interval(save, tmp_path, no_report):
+    results = run(quick("classical", only=["naive_bayes"]), save(clinic(9)), tmp_path / "run")
+    table, classes = results.predictions, ["benign", "malignant"]
+    table["site"] = np.where(table["patient"].between(8, 20), "small", "large")
+
+    def score(rows, classes):
+        return score_models(rows, classes, "malignant")[0]
+
+    subgroups = score_subgroups(table, ["site"], classes, "malignant", score)
+    lows = {
+        name: own["models"]["naive_bayes"]["auc"]["low"] for name, own in subgroups["site"].items()
+    }
+    assert lows["small"] is None and lows["large"] is not None
+    said = " ".join(answer(results.metrics | {"subgroups": subgroups}))
+    assert "In 1 subgroup(s) the AUC has no interval" in said

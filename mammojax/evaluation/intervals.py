@@ -22,7 +22,7 @@ _AT_CHANCE, _CHANCE_REACH = 0.8, 4
 # Resamples of a few groups understate a ranking's variance, so it is pooled with the largest that
 # those groups could give, which counts as this many more of them.
 _PRIOR_GROUPS = 3
-FEWEST_GROUPS = 3
+FEWEST_GROUPS = 2
 _AREAS = ("auc", "macro_auc")
 _RANKINGS = (*_AREAS, "average_precision")
 _LOSSES = ("log_loss", "brier", "relative_absolute_error", "relative_root_error")

@@ -174,7 +174,7 @@ def _missing_intervals(metrics: dict[str, Any]) -> list[str]:
     parts = (part for values in metrics["subgroups"].values() for part in values.values())
     if count := sum(bool(reason(part["models"].values())) for part in parts):
         lines.append(
-            f"In {count} subgroup(s) the AUC has no interval: one class has fewer than "
+            f"In {count} subgroup(s) the AUC has no interval: a class has fewer than "
             f"{FEWEST_GROUPS} groups there."
         )
     return lines
