@@ -47,7 +47,9 @@ def reference_edges(curves, x, derivative=0):
         element = BSpline.basis_element(own, extrapolate=False)
         low, high = (-np.inf, np.inf) if curves.outside == "zero" else knots[[order, order + grid]]
         inside, beyond = np.clip(column, low, high - 1e-13), (column < low) | (column > high)
-        at = [np.nan_to_num(element(inside, n)) * (inside < own[-1]) for n in range(3)]
+        # Asking SciPy 1.16 for a derivative beyond the order corrupts its memory.
+        at = [element(inside, n) if n <= order else 0 for n in range(3)]
+        at = [np.nan_to_num(values) * (inside < own[-1]) for values in at]
         continued = [at[0], 0, 0]
         if curves.outside == "linear":
             continued = [at[0] + (column - inside) * at[1], at[1], 0]

@@ -1,5 +1,4 @@
 import jax
-import jax.extend
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -20,8 +19,9 @@ def products(jaxpr):
     for equation in jaxpr.eqns:
         if equation.primitive.name in ("dot_general", "conv_general_dilated"):
             yield equation.invars[0].aval.dtype.name
-        for inner in jax.extend.core.jaxprs_in_params(equation.params):
-            yield from products(inner)
+        for inner in jax.tree.leaves(equation.params):
+            if hasattr(inner, "eqns"):
+                yield from products(inner)
 
 
 @pytest.mark.parametrize("name", ["cnn", *BACKBONES])

@@ -23,6 +23,7 @@ from mammojax.layers import (
     spline_sum,
     to_linen,
 )
+from mammojax.training.compilation import enable_x64
 
 REFERENCES = Path(__file__).parent / "references"
 
@@ -57,7 +58,7 @@ def test_values_and_two_derivatives_match_scipy(order, grid, adapted, outside, f
     def layer(row):
         return forward(curves, row)
 
-    with jax.enable_x64():
+    with enable_x64():
         functions = (layer, jax.jacrev(layer), jax.hessian(layer))
         values, slopes, curvatures = jax.jit(jax.vmap(lambda r: [f(r) for f in functions]))(x)
     found = [values, np.einsum("boi->bio", slopes), np.einsum("boii->bio", curvatures)]
@@ -102,7 +103,7 @@ def test_gradients_of_weights_and_inputs_in_both_modes(grid, adapted, forward):
     def layer(x, weights):
         return forward(curves.replace(**weights), x)
 
-    with jax.enable_x64():
+    with enable_x64():
         weights = curves.arrays(["coef", "scale_spline", "scale_base"])
         check_grads(jax.jit(layer), (x, weights), order=1, eps=1e-6)
 

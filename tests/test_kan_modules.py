@@ -21,6 +21,7 @@ from mammojax import layers
 from mammojax.errors import InputError
 from mammojax.layers import KANConv, KANLayer, adapt_grids, kan_forward, refine_grids, to_linen
 from mammojax.layers import nnx as twins
+from mammojax.training.compilation import enable_x64
 
 KEY = jax.random.key(0)
 X = np.random.default_rng(0).normal(size=(2, 4, 3)).astype(np.float32)
@@ -87,7 +88,7 @@ def test_dtypes_follow_flax(kind):
             y, variables = getattr(layers, name)(3, **options).init_with_output(KEY, x)
             return [y, module(x)], [variables["params"], nnx.state(module, nnx.Param)]
 
-        with jax.enable_x64():
+        with enable_x64():
             outputs, params = jax.eval_shape(both, jax.ShapeDtypeStruct(X.shape, given))
         assert {y.dtype for y in outputs} == {jnp.dtype(expected)}
         assert {leaf.dtype for leaf in jax.tree.leaves(params)} == {jnp.dtype(param_dtype)}

@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import xlogy
 
 from mammojax.layers.rbf import KERNELS, RBFLayer, rbf_forward
+from mammojax.training.compilation import enable_x64
 
 FORMULAS = {
     "gaussian": lambda r: np.exp(-(r**2) / 2),
@@ -79,7 +80,7 @@ def test_two_orders_of_derivatives_match_finite_differences():
         return jax.jvp(jax.value_and_grad(total), (flat,), (direction,))
 
     point, direction = np.random.default_rng(0).normal(size=(2, 15))
-    with jax.enable_x64():
+    with enable_x64():
         for narrowing in (0, 4):  # By the product, then by differences.
             point[12:] -= narrowing
             (_, gradient), (slope, curvature) = derivatives(point, direction)

@@ -48,8 +48,9 @@ def decode_raster(content: bytes) -> Picture:
     bits = content[_PNG_DEPTH_BYTE] if is_png else tags.get(ExifTags.Base.BitsPerSample, (8,))[0]
     if bits == 16 and image.mode in ("RGB", "RGBA"):
         image.load()  # Raises if the file is cut short.
-        flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR_RGB
-        return from_array(np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), flags)))
+        flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR
+        bgr = np.asarray(cv2.imdecode(np.frombuffer(content, np.uint8), flags))
+        return from_array(np.ascontiguousarray(bgr[..., ::-1]))
 
     ImageOps.exif_transpose(image, in_place=True)
     if not image.mode.startswith(("I", "F")):

@@ -1,5 +1,7 @@
 """The splines' part of a layer's outputs, by the fastest method for its shape and device."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 
@@ -73,7 +75,10 @@ def _on_cpu_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
 
     change = x_change.T.astype(values.dtype) * basis.rate
     if is_sparse or count > _FEW_SPLINES:
-        from_inputs = by_lookup(curves, basis, change).astype(x.dtype)
+        # Linear in `change`. Through `jvp`, since JAX 0.7 can transpose no other loop.
+        moved = functools.partial(by_lookup, curves, basis)
+        from_inputs = jax.jvp(moved, (jnp.zeros(change.shape, change.dtype),), (change,))[1]
+        from_inputs = from_inputs.astype(x.dtype)
     else:
         change = stored(change)[:, None]
         slopes = [basis.dense(1, only=j) * change for j in range(count)]
