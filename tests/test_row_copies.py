@@ -48,6 +48,11 @@ def test_the_originals_of_rounded_training_rows_are_found(change):
     assert np.flatnonzero(found).tolist() == list(range(300))
 
 
+def test_heavy_rounding_is_said_to_cost_new_rows_too():
+    found, (caveat,) = find_row_copies(remembered(WDBC[:400]), WDBC.round())
+    assert found[:400].all() and "of new rows would pass for duplicates" in caveat
+
+
 def test_one_rounded_row_is_found_among_new_ones():
     values = np.vstack([WDBC[7].round(3), WDBC[300:]])
     found, caveats = find_row_copies(remembered(WDBC[:300]), values)

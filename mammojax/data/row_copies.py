@@ -20,7 +20,8 @@ _SINGLE_PRECISION = 2e-7
 _MOST_DIGITS = 12
 # Matching rows are copies when chance would give so many less often than this.
 _CHANCE = 0.001
-# That chance is judged on this many training rows, from the few with the nearest neighbours.
+_NOTABLE_CHANCE = 0.01
+# The chance of a match is judged on this many training rows, from the few nearest misses.
 _ROWS_TRIED, _NEAREST = 500, 20
 
 
@@ -67,7 +68,13 @@ def find_row_copies(kept: Mapping[str, np.ndarray], values: np.ndarray) -> Copie
         near = _has_match(_sums(values[rest], kept), margins, kept["sums"])
         matches[rest] |= near
         if near.any():
-            found[rest] = near & _is_beyond_chance(matches, _chance_of_match(kept, margins))
+            chance = _chance_of_match(kept, margins)
+            found[rest] = near & _is_beyond_chance(matches, chance)
+            if found[rest].any() and chance > _NOTABLE_CHANCE:
+                caveats.append(
+                    f"The values are so coarse that about {chance:.0%} of new rows would pass for "
+                    "duplicates too."
+                )
     if doubtful := (matches & ~found).sum():
         caveats.append(
             f"{doubtful} row(s) match a training row, but with values this coarse chance explains "

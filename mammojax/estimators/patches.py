@@ -239,15 +239,19 @@ def _describe(
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """For each set of probes: an image's pooled tokens, and the peaks of its score maps."""
     tokens = record["tokens"].astype(np.float32)
-    shared, described = np.hstack([record["summary"], tokens.max(axis=(0, 1))]), []
+    shared = np.hstack([record["summary"], tokens.max(axis=(0, 1))])
+    pools, peaks = np.zeros((0, tokens.shape[-1])), np.zeros((2, 0))
+    if given := [probes for probes in probe_sets if probes is not None]:
+        weights, offsets = map(np.hstack, zip(*given, strict=True))
+        scores = _scores(record, tokens, (weights, offsets))
+        pools = np.tensordot(softmax(_SHARPNESS * scores, axis=(0, 1)), tokens, ((0, 1), (0, 1)))
+        blurred = gaussian_filter(scores, _BLUR, axes=(0, 1))
+        peaks = np.array([blurred.max(axis=(0, 1)), logsumexp(blurred, axis=(0, 1))])
+    described, start = [], 0
+    mean = tokens.mean(axis=(0, 1)) if len(given) < len(probe_sets) else np.zeros(0)
     for probes in probe_sets:
-        if probes is None:
-            pools, peaks = tokens.mean(axis=(0, 1)), np.zeros(0)
-        else:
-            scores = _scores(record, tokens, probes)
-            weights = softmax(_SHARPNESS * scores, axis=(0, 1))
-            pools = np.tensordot(weights, tokens, ((0, 1), (0, 1)))
-            blurred = gaussian_filter(scores, _BLUR, axes=(0, 1))
-            peaks = np.hstack([blurred.max(axis=(0, 1)), logsumexp(blurred, axis=(0, 1))])
-        described.append((np.hstack([shared, pools.ravel()]), peaks))
+        own = slice(start, start + (0 if probes is None else len(probes[1])))
+        pooled = mean if probes is None else pools[own].ravel()
+        described.append((np.hstack([shared, pooled]), peaks[:, own].ravel()))
+        start = own.stop
     return described
