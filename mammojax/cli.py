@@ -163,7 +163,6 @@ def _predict(words: list[str]) -> None:
         parser.error("--training-data is for --explain")
 
     from mammojax import inference
-    from mammojax.estimators.preflight import require_devices
     from mammojax.estimators.saving import load_model
     from mammojax.files import write_csv
     from mammojax.files.destination import Destination
@@ -171,7 +170,6 @@ def _predict(words: list[str]) -> None:
 
     out, inputs = args.out.expanduser(), [args.data, args.training_data]
     table = Destination(out, inputs, is_plain_predictions)
-    require_devices()
     model, folder = load_model(args.model), out.with_name(f"{out.stem}-explained")
     if args.explain:
         from mammojax import explanation
