@@ -1,6 +1,7 @@
 """A PACS export: which files are samples, whose they are, and how their pixels are shown."""
 
 import functools
+import struct
 
 import imagecodecs
 import numpy as np
@@ -159,6 +160,13 @@ def test_a_jpeg_stream_with_data_left_over_is_damaged(syntax, tmp_path):
     repeated = stream[:-200] + stream[-400:]
     with pytest.raises(InputError, match="damaged"):
         read_image(write_stream(tmp_path / "a.dcm", syntax, repeated, TWELVE))
+
+
+def test_a_stream_that_claims_a_huge_image_is_not_decoded(tmp_path):
+    stream = ENCODERS[uid.JPEGLosslessSV1](TWELVE)
+    huge = stream.replace(struct.pack(">HH", *TWELVE.shape), struct.pack(">HH", 60000, 60000), 1)
+    with pytest.raises(InputError, match="buffer is smaller"):
+        read_image(write_stream(tmp_path / "a.dcm", uid.JPEGLosslessSV1, huge, TWELVE))
 
 
 def test_no_whole_jpeg_stream_is_taken_for_damaged(tmp_path):

@@ -4,6 +4,7 @@ pydicom would pick among whatever plugins are installed, and GDCM aborts on a da
 """
 
 import functools
+from typing import Any
 
 import imagecodecs
 import numpy as np
@@ -39,19 +40,22 @@ def is_available(syntax: str) -> bool:
 
 
 def decode_frame(stream: bytes, runner: DecodeRunner) -> bytes:
+    width = max(2, runner.pixel_dtype.itemsize)
+    # A damaged stream may claim billions of pixels. It then fails for want of room.
+    room: Any = bytearray(runner.rows * runner.columns * runner.samples_per_pixel * width)
     if runner.transfer_syntax in uid.JPEG2000TransferSyntaxes:
-        values = imagecodecs.jpeg2k_decode(stream)
+        values = imagecodecs.jpeg2k_decode(stream, out=room)
     elif runner.transfer_syntax in uid.JPEGLSTransferSyntaxes:
-        values = imagecodecs.jpegls_decode(stream)
+        values = imagecodecs.jpegls_decode(stream, out=room)
     else:
-        values = _decode_jpeg(stream, runner.samples_per_pixel)
+        values = _decode_jpeg(stream, runner.samples_per_pixel, room)
     if values.shape[:2] != (runner.rows, runner.columns):
         raise ValueError("their size is not the header's")
     runner.set_option("planar_configuration", 0)
     return values.astype(runner.pixel_dtype, copy=False).tobytes()
 
 
-def _decode_jpeg(stream: bytes, channels: int) -> np.ndarray:
+def _decode_jpeg(stream: bytes, channels: int, room: Any) -> np.ndarray:
     """Also checks that the data and the pixels end together.
 
     libjpeg fills in what a damaged stream lacks, and imagecodecs drops its warnings. But in a whole
@@ -59,7 +63,7 @@ def _decode_jpeg(stream: bytes, channels: int) -> np.ndarray:
     """
     space = "RGB" if channels == 3 else None  # The same in and out leaves conversion to pydicom.
     decode = functools.partial(imagecodecs.jpeg8_decode, colorspace=space, outcolorspace=space)
-    values = decode(stream)
+    values = decode(stream, out=room)
 
     def gives_the_same(other: bytes) -> bool:
         return np.array_equal(decode(other + _END_OF_IMAGE), values)
