@@ -1,8 +1,9 @@
 """What is in a data set, and where it could leak, before any model is trained."""
 
+import hashlib
 import json
+import os
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,28 +11,41 @@ import numpy as np
 import pandas as pd
 
 from mammojax.data import DataOptions, Dataset
-from mammojax.data.classes import with_task
-from mammojax.data.images import ImageInfo, Images, survey
-from mammojax.data.listing import image_dataset
-from mammojax.data.loading import find_samples
-from mammojax.errors import occupied
+from mammojax.data.images import Images
+from mammojax.data.loading import load_for_audit
+from mammojax.data.privacy import without_names
+from mammojax.data.splits import protocol_splits
+from mammojax.errors import InputError, occupied
+from mammojax.evaluation import Estimate, score_models
+from mammojax.evaluation.predictions import prediction_columns
+from mammojax.evaluation.shortcuts import shortcut_cues, shortcut_probabilities
 from mammojax.files import write_csv, write_json, write_text
 from mammojax.report.page import render_audit
 
+_FOLDS = 5
 _OUTPUTS = ("audit.json", "samples.csv", "report.html")
 
 
 def audit(
-    data: str | Path, workdir: str | Path, options: DataOptions | None = None
+    data: str | Path,
+    workdir: str | Path,
+    options: DataOptions | None = None,
+    hide_names: bool = False,
 ) -> dict[str, Any]:
     """Write audit.json, samples.csv and report.html, and return the first.
 
-    Unreadable images are listed, and left out of the counts.
+    Unreadable images are listed, and left out of the counts. Labels are not needed.
+
+    Args:
+        hide_names: whether the outputs number the samples, and show none of their names or images.
     """
     folder, options = Path(workdir).expanduser(), options or DataOptions()
     source = str(Path(data).resolve() if Path(data).exists() else data)
-    _require_free(folder, source)
-    dataset, unreadable = _load_readable(data, options)
+    hidden = hashlib.sha256(os.fsencode(source)).hexdigest()
+    _require_free(folder, (source, hidden))
+    dataset, unreadable = load_for_audit(data, options)
+    if hide_names:
+        dataset, source, unreadable = without_names(dataset), hidden, ["\u2026"] * len(unreadable)
     samples = pd.DataFrame({"id": dataset.ids, "label": dataset.labels, "group": dataset.groups})
     duplicates = _duplicate_rows(dataset)
     infos = dataset.inputs.infos if isinstance(dataset.inputs, Images) else []
@@ -50,33 +64,46 @@ def audit(
             if len(set(dataset.labels[rows])) > 1
         ],
         "official_split": _overlap(dataset),
+        "shortcuts": _shortcuts(dataset),
         "unreadable": unreadable,
         "blank": [dataset.ids[row] for row, info in enumerate(infos) if info.is_blank],
     }
     write_json(folder / "audit.json", findings)
     write_csv(folder / "samples.csv", samples)
-    write_text(folder / "report.html", render_audit(findings, dataset, duplicates))
+    write_text(
+        folder / "report.html", render_audit(findings, dataset, [] if hide_names else duplicates)
+    )
     return findings
 
 
-def _require_free(folder: Path, source: str) -> None:
-    """An audit replaces nothing but an earlier audit of the same `source`."""
+def _require_free(folder: Path, sources: tuple[str, str]) -> None:
+    """An audit replaces nothing but an earlier audit of the same data."""
     with suppress(OSError, ValueError, KeyError, TypeError):
-        if json.loads((folder / "audit.json").read_bytes())["source"] == source:
+        if json.loads((folder / "audit.json").read_bytes())["source"] in sources:
             return
     if present := [name for name in _OUTPUTS if (folder / name).exists()]:
         raise occupied(folder, present)
 
 
-def _load_readable(data: str | Path, options: DataOptions) -> tuple[Dataset, list[str]]:
-    found = find_samples(data, options)
-    if isinstance(found, Dataset):
-        return with_task(found, options), []
-    results = survey([entry.source for entry in found.entries])
-    entries = [e for e, r in zip(found.entries, results, strict=True) if isinstance(r, ImageInfo)]
-    infos = [result for result in results if isinstance(result, ImageInfo)]
-    dataset = image_dataset(replace(found, entries=entries), infos)
-    return with_task(dataset, options), [result for result in results if isinstance(result, str)]
+def _shortcuts(dataset: Dataset) -> dict[str, Estimate] | None:
+    """The AUC that each kind of cue reaches alone, and all together, on grouped folds."""
+    if dataset.positive is None or len(dataset.classes) < 2 or not (cues := shortcut_cues(dataset)):
+        return None
+    try:
+        splits = protocol_splits(dataset, "grouped", _FOLDS, 1, None, 0)
+    except InputError:  # Too few groups.
+        return None
+    tested, parts = np.concatenate([split.test for split in splits]), []
+    sets = {name: [values] for name, values in cues.items()} | {"all together": [*cues.values()]}
+    for name, own in sets.items():
+        probabilities = np.vstack(shortcut_probabilities(own, dataset, splits, 0))
+        columns = prediction_columns(probabilities, dataset.classes, dataset.positive)
+        known = {"group": dataset.groups[tested], "label": dataset.labels[tested]}
+        parts.append(pd.DataFrame({**known, **columns, "model": name, "repeat": 0}))
+    scores, _ = score_models(
+        pd.concat(parts), dataset.classes, dataset.positive, 0, len(splits) > 1, headlines_only=True
+    )
+    return {name: own["auc"] for name, own in scores.items()}
 
 
 def _duplicate_rows(dataset: Dataset) -> list[np.ndarray]:

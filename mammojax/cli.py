@@ -3,12 +3,13 @@
 import argparse
 import gc
 import logging
+import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from mammojax.errors import InputError, ModelsFailed, TrainingError
+from mammojax.errors import DataError, InputError, ModelsFailed, TrainingError
 
 _DATA_HELP = "a table, a manifest, a folder of images, tfds:NAME, wdbc, phantom or breastmnist"
 
@@ -25,6 +26,7 @@ def program() -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    typed = list(words)
     is_command = bool(words) and words[0] in _COMMANDS
     command = _COMMANDS[words.pop(0)] if is_command else _run
     log, handler = logging.getLogger("mammojax"), logging.StreamHandler()
@@ -34,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         command(words)
     except (InputError, TrainingError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {error}", *_mended(typed, error), sep="\n", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Stopped. The same command goes on from the finished work.", file=sys.stderr)
@@ -42,6 +44,24 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         log.removeHandler(handler)
     return 0
+
+
+def _mended(words: list[str], error: Exception) -> list[str]:
+    """The command again, with the keys that mend its input."""
+    if not (isinstance(error, DataError) and error.flags) or words[0] == "predict":
+        return []
+    keys = {flag.partition("=")[0]: flag for flag in error.flags}
+    kept = []
+    for word in words:
+        key, _, given = word.partition("=")
+        if key not in keys:
+            kept.append(shlex.quote(word))
+        elif key.endswith((".missing", ".ignore")):
+            keys[key] += shlex.quote(f",{given}")
+    program = "python main.py" if Path(sys.argv[0]).name == "main.py" else "mammojax"
+    has_gaps = any(own in flag for flag in error.flags for own in ("CLASS", "COLUMN", "FILE"))
+    lead = "Fill in the capitals, and run:" if has_gaps else "If that is right, run:"
+    return [lead, " ".join([f"  {program}", *kept, *keys.values()])]
 
 
 def _parser(command: str, description: str, epilog: str | None = None) -> argparse.ArgumentParser:
@@ -151,7 +171,7 @@ def _predict(words: list[str]) -> None:
         "--explain",
         action="store_true",
         help=(
-            "also write Grad-CAM overlays, similar cases or input contributions, in a folder "
+            "also write Grad-CAM or lesion maps, similar cases or input contributions, in a folder "
             "beside --out"
         ),
     )
@@ -196,6 +216,7 @@ def _evaluate(words: list[str]) -> None:
     parser.add_argument("--model", required=True, help="a run's models/NAME folder")
     parser.add_argument("--data", required=True, help=_DATA_HELP)
     parser.add_argument("--workdir", help="folder for the outputs (default: under runs/)")
+    _add_hide_names(parser)
     args, overrides = _parse_with_overrides(parser, words)
 
     from mammojax.data import DataOptions
@@ -206,7 +227,7 @@ def _evaluate(words: list[str]) -> None:
     config = _config(None, overrides)
     options = DataOptions(**config.data.to_dict())
     require_devices()
-    results = evaluate(args.model, args.data, args.workdir, options, config.seed)
+    results = evaluate(args.model, args.data, args.workdir, options, config.seed, args.hide_names)
     print_run(results.metrics, results.workdir)
 
 
@@ -218,6 +239,7 @@ def _audit(words: list[str]) -> None:
     )
     parser.add_argument("--data", required=True, help=_DATA_HELP)
     parser.add_argument("--workdir", required=True, type=Path, help="folder for the outputs")
+    _add_hide_names(parser)
     args, overrides = _parse_with_overrides(parser, words)
 
     from mammojax.audit import audit
@@ -225,7 +247,7 @@ def _audit(words: list[str]) -> None:
     from mammojax.report.summary import describe_audit
 
     config = _config(None, overrides)
-    findings = audit(args.data, args.workdir, DataOptions(**config.data.to_dict()))
+    findings = audit(args.data, args.workdir, DataOptions(**config.data.to_dict()), args.hide_names)
     print(*describe_audit(findings), *findings["unreadable"], sep="\n")
     print(f"Report: {args.workdir / 'report.html'}")
 

@@ -9,6 +9,14 @@ class InputError(ValueError):
     """A file, config or argument cannot be used. The message names it and the cause."""
 
 
+class DataError(InputError):
+    """`flags` are the command line's words that mend the data, with capitals to fill in."""
+
+    def __init__(self, message: str, flags: list[str] | None = None) -> None:
+        super().__init__(message)
+        self.flags = flags or []
+
+
 class TrainingError(RuntimeError):
     """Training cannot go on, as when the loss is no longer a number."""
 

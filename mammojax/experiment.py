@@ -82,7 +82,8 @@ def run(
         data = "wdbc" if all(r.takes_tables for r in recipes.values()) and not leaks else "phantom"
     options = DataOptions(**settings["data"])
     sizes = sorted({recipe.image_size for recipe in chosen if recipe.image_size})
-    given = load_dataset(data, options, sizes)
+    needs_images = leaks or not all(recipe.takes_tables for recipe in recipes.values())
+    given = load_dataset(data, options, sizes, needs_images=needs_images)
     inputs = {recipe.name: recipe.input_for(given, options.crops) for recipe in chosen}
     require_positive(given)
     on_images = isinstance(given.inputs, Images)

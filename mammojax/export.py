@@ -37,7 +37,9 @@ def export_features(
     recipe = frozen[only or next(iter(frozen))]
 
     options = DataOptions(**settings["data"])
-    dataset = load_dataset(data, options, [recipe.image_size] if recipe.image_size else [])
+    dataset = load_dataset(
+        data, options, [recipe.image_size] if recipe.image_size else [], needs_images=True
+    )
     cache_compilations()
     features = recipe.input_for(dataset, options.crops).of(dataset.inputs)
     made_by = f"{' and '.join(several(recipe.image_features))} at {recipe.image_size} px"

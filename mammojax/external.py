@@ -14,6 +14,7 @@ from mammojax.data.fingerprints import find_copies
 from mammojax.data.images import Images
 from mammojax.data.loading import find_table
 from mammojax.data.new_samples import at_depth, exported_features
+from mammojax.data.privacy import without_names
 from mammojax.data.sheet import Sheet
 from mammojax.data.splits import Split
 from mammojax.data.tables import table_dataset
@@ -32,6 +33,7 @@ def evaluate(
     workdir: str | Path | None = None,
     options: DataOptions | None = None,
     seed: int = 0,
+    hide_names: bool = False,
 ) -> Results:
     """Score a saved model on labelled data, and write the outputs of a run.
 
@@ -43,10 +45,12 @@ def evaluate(
         workdir: where the outputs go. The default, under `runs/`, derives from model and data.
         options: the `data` keys of a config, as for naming the label's column.
         seed: of the resampling.
+        hide_names: whether the outputs number the samples, and show none of their names or images.
     """
     folder, options = Path(model).expanduser().resolve(), options or DataOptions()
     saved = load_model(model)
-    given = _labelled(saved, data, options)
+    named = _labelled(saved, data, options)
+    given = without_names(named) if hide_names else named
     own_names, their_names, is_assumed = match_classes(
         saved.classes, given.classes, given.name, saved.positive, given.positive
     )
@@ -89,7 +93,7 @@ def evaluate(
     }
     digest = hashlib.sha256((folder / "model.json").read_bytes()).hexdigest()
     settings = {"model": folder.name, "model_sha256": digest, "seed": seed, "data": vars(options)}
-    record = run_record(settings, given)
+    record = run_record(settings, named, hide_names=hide_names)
     path = Path("runs", record["run"]) if workdir is None else Path(workdir).expanduser()
     with claim(path, record):
         results = Results(path, metrics, predictions)
@@ -112,13 +116,14 @@ def _labelled(model: Model, data: str | Path, options: DataOptions) -> Dataset:
     inputs = model.inputs
     if not isinstance(inputs, ImageInput):
         found = find_table(data)
+        options = replace(options, missing=(*options.missing, *inputs.missing))
         dataset = (
             table_dataset(found, options, inputs.columns) if isinstance(found, Sheet) else found
         )
         return with_task(
             replace(dataset, inputs=exported_features(dataset, inputs.columns)), options
         )
-    dataset = load_dataset(data, options, [inputs.size], crops_if_any=inputs.crops)
+    dataset = load_dataset(data, options, [inputs.size], inputs.crops, needs_images=True)
     if not isinstance(dataset.inputs, Images):
         raise InputError(f"{data}: holds a table, but this model takes images.")
     return replace(dataset, inputs=at_depth(dataset.inputs, inputs.bit_depth, data))

@@ -10,7 +10,7 @@ from mammojax.data.features import Features
 from mammojax.data.gaps import gaps
 from mammojax.data.images import ImageArray, Images
 from mammojax.data.new_samples import new_images, new_rows
-from mammojax.errors import InputError, listing
+from mammojax.errors import listing
 from mammojax.estimators.inputs import ImageInput
 from mammojax.estimators.saving import Model, load_model
 from mammojax.evaluation.predictions import prediction_columns
@@ -105,7 +105,7 @@ def predict(model: str | Path, data: str | Path) -> pd.DataFrame:
 def read_samples(model: Model, data: str | Path) -> tuple[list[str], Features | Images]:
     if isinstance(inputs := model.inputs, ImageInput):
         return new_images(data, inputs.size, inputs.bit_depth, inputs.crops)
-    return new_rows(data, inputs.columns)
+    return new_rows(data, inputs.columns, inputs.missing)
 
 
 def apply(model: Model, samples: Any) -> Applied:
@@ -115,15 +115,3 @@ def apply(model: Model, samples: Any) -> Applied:
         X = np.asarray(X)
     unfamiliar = model.familiarity.is_unfamiliar(samples, model.image_size)
     return Applied(model, samples, X, model.pipeline.predict_proba(X), unfamiliar)
-
-
-def require_free_for_predictions(out: Path) -> None:
-    """Predictions replace nothing but earlier ones."""
-    if out.is_dir():
-        raise InputError(f"{out}: is a folder. --out names the CSV file to write.")
-    if out.exists() and out.stat().st_size:
-        with out.open("rb") as existing:
-            if not existing.readline().startswith(b"id,predicted,"):
-                raise InputError(
-                    f"{out}: exists, and is no output of predict. Choose another --out."
-                )

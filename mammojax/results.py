@@ -25,12 +25,13 @@ from mammojax.evaluation import (
 )
 from mammojax.evaluation.breakdowns import score_patients, score_subgroups
 from mammojax.evaluation.predictions import prediction_columns
+from mammojax.evaluation.shortcuts import shortcut_cues, shortcut_probabilities
 from mammojax.files import remove, write_csv, write_json, write_text
 from mammojax.report import page, tables
 from mammojax.training import hosts
 from mammojax.workdir import FoldResult, Workdir
 
-BASELINE = "baseline"
+BASELINE, SHORTCUTS = "baseline", "shortcuts"
 
 # Each model's splits, and its result on each.
 Folds = dict[str, list[tuple[Split, FoldResult]]]
@@ -69,7 +70,13 @@ def collect_results(
 ) -> tuple[Results, Folds]:
     """Score the models of `recipes`, which have finished their `splits`."""
     folds = {name: [(s, folder.load_fold(name, s)) for s in splits[name]] for name in recipes}
-    metrics, predictions = score_folds(dataset, folds, settings["protocol"], settings["seed"])
+    shortcuts = None
+    # The leakage experiment's arms have splits of their own.
+    if isinstance(dataset.inputs, Images) and "leakage" not in settings:
+        shortcuts = _shortcut_folds(dataset, next(iter(splits.values())), settings["seed"])
+    metrics, predictions = score_folds(
+        dataset, folds, settings["protocol"], settings["seed"], shortcuts
+    )
     saved = {name: json.loads((folder.model(name) / "model.json").read_bytes()) for name in folds}
     metrics["costs"] = {
         name: _costs([result for _, result in own], folder.model(name), saved[name]["parameters"])
@@ -102,9 +109,13 @@ def _fitted(recipe: Recipe, saved: dict[str, Any], folder: Path) -> dict[str, An
 
 
 def score_folds(
-    dataset: Dataset, folds: Folds, protocol: str, seed: int
+    dataset: Dataset, folds: Folds, protocol: str, seed: int, shortcuts: Folds | None = None
 ) -> tuple[dict[str, Any], pd.DataFrame]:
-    """The metrics that follow from predictions alone, and the table of those."""
+    """The metrics that follow from predictions alone, and the table of those.
+
+    Args:
+        shortcuts: what the images' circumstances predict alone, on the same splits.
+    """
     classes, positive = dataset.classes, str(dataset.positive)
     splits = [split for split, _ in next(iter(folds.values()))]
     predictions = _predictions(dataset, folds)
@@ -119,12 +130,21 @@ def score_folds(
     for name in folds:
         gain = draws[name]["accuracy"] - baseline["accuracy"]
         scores[name]["accuracy_over_baseline"] = estimate(gain)
+    by_shortcuts = None
+    if shortcuts:
+        table = _predictions(dataset, shortcuts)
+        own, own_draws = score_models(table, classes, positive, seed, cross_validated)
+        by_shortcuts = own[SHORTCUTS]
+        for name in folds:
+            gain = draws[name]["auc"] - own_draws[SHORTCUTS]["auc"]
+            scores[name]["auc_over_shortcuts"] = estimate(gain)
     subgroups = predictions.columns[predictions.shape[1] - len(dataset.subgroups) :].tolist()
     metrics = {
         "data": dataset.summary(),
         "protocol": protocol,
         "models": scores,
         BASELINE: {key: estimate(values) for key, values in baseline.items()},
+        SHORTCUTS: by_shortcuts,
         "comparisons": compare_models(predictions, draws, positive, _test_to_train(dataset, folds)),
         "subgroups": score_subgroups(predictions, subgroups, classes, positive, headlines),
         "per_patient": score_patients(predictions, positive, headlines),
@@ -168,6 +188,12 @@ def split_counts(dataset: Dataset, split: Split) -> dict[str, int]:
         "test_positives": int((dataset.labels[split.test] == dataset.positive).sum()),
         "test_with_group_in_training": int(shared.sum()),
     }
+
+
+def _shortcut_folds(dataset: Dataset, splits: list[Split], seed: int) -> Folds:
+    cues = list(shortcut_cues(dataset).values())
+    answers = zip(splits, shortcut_probabilities(cues, dataset, splits, seed), strict=True)
+    return {SHORTCUTS: [(split, FoldResult(split.test, own, 0.0, 0.0)) for split, own in answers]}
 
 
 def _majority_baseline(dataset: Dataset, splits: list[Split]) -> list[tuple[Split, FoldResult]]:

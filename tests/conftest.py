@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
+import xlwt
 from pictures import texture, write
 from references.make_timm import seeded_tensor
 
@@ -67,7 +68,13 @@ def save(tmp_path):
         path = tmp_path / name
         if isinstance(content, str):
             path.write_text(content, **options)
-        elif name.endswith(".xlsx"):
+        elif name.endswith(".xls"):
+            sheet = (book := xlwt.Workbook()).add_sheet("Data")
+            for row, cells in enumerate([content.columns, *content.to_numpy(object)]):
+                for column, cell in enumerate(cells):
+                    sheet.write(row, column, cell)
+            book.save(path)
+        elif name.endswith((".xlsx", ".ods")):
             content.to_excel(path, **{"index": False} | options)
         else:
             content.to_csv(path, **{"index": False} | options)

@@ -1,226 +1,158 @@
-"""Stored work is used again only for the same config, data, weights, precision and code."""
+"""Finding the patient by how names and columns behave."""
 
-import json
-import os
-import shutil
-import stat
-import subprocess
-import sys
 from pathlib import Path
-from types import SimpleNamespace
 
-import grimp
-import huggingface_hub
-import jax
+import cv2
+import layouts
 import numpy as np
+import pandas as pd
 import pytest
-import safetensors.numpy
-from processes import finish, predictions, start, write_config
+from pictures import texture, write, write_all, write_dicom
 
-import mammojax
-from mammojax import config as configs
-from mammojax import experiment, run
-from mammojax.data import load_dataset
-from mammojax.data.cache import cache_path, cached_array
-from mammojax.errors import InputError, ModelsFailed
-from mammojax.estimators.inputs import cached_features
-from mammojax.files import code
-from mammojax.networks.backbones import weights
-from mammojax.workdir import identity, run_record
-
-BAYES = {"estimator": "GaussianNB"}
-FROZEN = {"estimator": "LogisticRegression", "image_size": 32, "image_features": "resnet18"}
+from mammojax.data import DataOptions, load_dataset
+from mammojax.data.identity.keys import find_keys
+from mammojax.data.readers.paths import read_paths
+from mammojax.data.sheet import Sheet
+from mammojax.data.tables import table_dataset
+from mammojax.errors import InputError
 
 
-def config_of(**models):
-    config = configs.base_config()
-    config.update({"folds": 2, "sensitivity": None})
-    for name, entry in models.items():
-        config.models[name] = entry
-    return config
+def keys_in(ids, looks=None, **options):
+    found = read_paths(Path(), ids, DataOptions(**options))
+    looks = np.zeros((len(ids), 0)) if looks is None else looks
+    return find_keys(found.clues, found.labels, lambda rows, _: looks[rows], found.sides)
 
 
-def test_a_new_key_at_its_default_changes_no_run(monkeypatch):
-    data, settings = load_dataset("wdbc"), configs.resolve(config_of(a=BAYES))
-    before, later = run_record(settings, data), configs.base_config()
-    later.data.novel = ()
-    monkeypatch.setattr(identity, "base_config", lambda: later)
-    same, other = (
-        run_record(settings | {"data": settings["data"] | {"novel": value}}, data)
-        for value in ((), ("set",))
-    )
-    assert (same["run"], identity.difference(before, same)) == (before["run"], None)
-    assert other["run"] != before["run"]
-    assert identity.difference(before, other) == "the config differs in data.novel"
+def is_split(patient, groups):
+    return pd.Series(groups).groupby(patient).nunique().max() > 1
 
 
-@pytest.mark.usefixtures("no_report")
-def test_weights_count_by_their_content(scans, seeded_weights, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    file = Path(shutil.copy(seeded_weights("resnet18"), "w.safetensors"))
-    config = config_of(a=FROZEN | {"image_weights": str(file)})
-    first, tensors = run(config, scans), safetensors.numpy.load_file(file)
-    file.unlink()
-    assert run(config, scans).workdir == first.workdir
-    safetensors.numpy.save_file(tensors | {"conv1.weight": -tensors["conv1.weight"]}, file)
-    second = run(config, scans)
-    assert second.workdir != first.workdir
-    assert not np.allclose(second.predictions["p_benign"], first.predictions["p_benign"])
-    with pytest.raises(InputError, match=r"the weights differ: w\.safetensors"):
-        run(config, scans, first.workdir)
+def same(first, second):
+    return np.array_equal(pd.factorize(np.asarray(first))[0], pd.factorize(np.asarray(second))[0])
 
 
-def test_the_hub_is_asked_for_the_pinned_commit(seeded_weights, monkeypatch):
-    asked = []
-
-    def download(*_, revision):
-        asked.append(revision)
-        return seeded_weights("resnet18")
-
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, revision: None)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    weights.load_weights("resnet18")
-    assert asked == [weights.weights_identity("resnet18", None)]
-    assert len(asked[0]) == 40
-
-
-def test_precision_counts_for_a_run_and_for_features(scans):
-    data, settings, calls = load_dataset(scans), configs.resolve(config_of(a=BAYES)), []
-
-    def means(images):
-        calls.append(len(images))
-        return images.mean(axis=1)
-
-    def compute():
-        cached_features(data.inputs.resized(16), "means", means)
-        return run_record(settings, data)
-
-    usual = compute()
-    assert (compute(), sum(calls)) == (usual, 48)
-    with jax.default_matmul_precision("bfloat16"):
-        coarse = compute()
-    assert sum(calls) == 96
-    assert "precision" in identity.difference(usual, coarse)
+def test_no_layout_of_paths_splits_a_patient_or_takes_a_decoy_for_one():
+    refused, faults = 0, []
+    for seed in range(300):
+        rng = np.random.default_rng([1, seed])
+        ids = layouts.paths(rng, made := layouts.study(rng))
+        found = keys_in(ids, made.looks)
+        refused += bool(found.rivals)
+        if not (found.rivals or same(found.groups, made.patient)):
+            faults.append((seed, ids[0], is_split(made.patient, found.groups), found.roles))
+    assert faults == []
+    assert refused <= 30
 
 
-def test_no_import_escapes_the_digest_of_the_code():
-    graph = grimp.build_graph("mammojax", cache_dir=None)
-    for module in graph.modules:
-        assert graph.find_upstream_modules(module) <= code.imported_by((module,)), module
-    trains = code.imported_by(("mammojax.experiment",), without=("mammojax.report",))
-    assert {"mammojax.estimators.kan", "mammojax.layers.bspline"} <= trains
-    assert not {"mammojax.report.page", "mammojax.cli"} & trains
+def test_no_layout_of_columns_splits_a_patient_or_takes_a_decoy_for_one():
+    refused, faults = 0, []
+    for seed in range(200):
+        rng = np.random.default_rng([2, seed])
+        frame, _ = layouts.table(rng, made := layouts.study(rng))
+        cells = frame.astype("str").reset_index(drop=True)
+        try:
+            dataset = table_dataset(Sheet("t", cells, True), DataOptions())
+        except InputError:
+            refused += 1
+            continue
+        features = {name for name in dataset.inputs.schema if name.startswith("x_")}
+        if not same(dataset.groups, made.patient[frame.index]) or len(features) < 8:
+            faults.append((seed, frame.iloc[0].to_dict(), dataset.roles))
+    assert faults == []
+    assert refused <= 20
 
 
-def test_an_edit_to_the_code_serves_no_stale_features_and_mixes_no_folds(scans, tmp_path):
-    package = Path(mammojax.__file__).parent
-    for source in (package, configs.CONFIG_FOLDER):
-        shutil.copytree(source, tmp_path / "copy" / source.name)
-    entry = BAYES | {"image_size": 32, "image_features": "hog"}
-    words = write_config(tmp_path / "c.py", {"a": entry}, folds=2), f"--data={scans}"
-    main = shutil.copy(package.parent / "main.py", tmp_path / "copy")
-
-    def train():
-        workdir = f"--workdir={tmp_path / 'run'}"
-        (printed,) = finish(start(*words, workdir, program=(main,)))
-        return printed, predictions(tmp_path / "run")["p_benign"]
-
-    _, before = train()
-    (tmp_path / "run/folds/a/0-1.npz").unlink()
-    inputs = tmp_path / "copy/mammojax/estimators/inputs.py"
-    inputs.write_text(
-        inputs.read_text().replace("cells_per_block=(2, 2)", "cells_per_block=(1, 1)")
-    )
-    printed, after = train()
-    assert printed.count("a: split") == 2
-    assert "another version of the code began this model" in printed
-    assert not np.allclose(before, after)
+LABELS = np.random.default_rng(0).choice(["benign", "malignant"], 40)
+# The path of patient p's image v, of class c.
+SPELLINGS = {
+    "leading zeros": lambda c, p, v: f"{c}/{p + 1:0{1 + v}d}_{v}.png",
+    "breasts of two classes": lambda c, p, v: (
+        f"{LABELS[(p + v // 2) % 40]}/{p + 700}_{'LR'[v // 2]}_{v}.png"
+    ),
+    "run-on side": lambda c, p, v: f"{c}/A{p + 1}{('LCC', 'RCC', 'LMLO', 'RMLO')[v]}.png",
+    "run-on number": lambda c, p, v: f"{c}/{3000 + 7 * p}0{v}.png",
+    "under years": lambda c, p, v: f"{c}/{2010 + p % 5 + 2 * v}/patient_{p}.png",
+    "above dates": lambda c, p, v: f"w{p}/{c}/2020-{v + 1}-{p % 28 + 1}/im.png",
+    "under views": lambda c, p, v: f"{c}/view{'abcd'[v]}/{p + 1}.png",
+    "folder or name": lambda c, p, v: f"{c}/{p + 300}{'/_'[v % 2]}{'abcd'[v]}.png",
+    "names of two lengths": lambda c, p, v: f"{c}/{'new scan ' * (v % 2)}{p + 300} {v}.png",
+    "two parts": lambda c, p, v: f"{c}/{'ABCDEFG'[p % 7]}_{p // 7}_{'wxyz'[v]}.png",
+    "numbers like ages": lambda c, p, v: f"{c}/{p + 30}-{v}.png",
+    "another script": lambda c, p, v: f"{c}/病例{p + 1}_图{v}.png",
+    "exams of a patient": lambda c, p, v: f"{c}/{p + 500}_{9000 + 2 * p + v // 2}_{v % 2}.png",
+}
 
 
-def test_a_librarys_upgrade_changes_the_digest():
-    script = (
-        "import sys; from mammojax.files import code; real = code.metadata.version\n"
-        "code.metadata.version = lambda name: '0' if name == sys.argv[1] else real(name)\n"
-        "print(code.code_digest('mammojax.data'))"
-    )
-    digests = [
-        subprocess.check_output([sys.executable, "-c", script, name], text=True).strip()
-        for name in ("rich", "opencv-python-headless")
-    ]
-    assert digests[0] == code.code_digest("mammojax.data") != digests[1]
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_key_is_found_in_any_spelling(spelling):
+    ids = [SPELLINGS[spelling](LABELS[p], p, v) for p in range(40) for v in range(4)]
+    assert same(keys_in(ids).groups, np.arange(160) // 4)
 
 
-def test_the_cache_is_private_and_drops_what_lay_unused(tmp_path, monkeypatch):
-    old, recent, foreign = (tmp_path / f"images-{end}" for end in ("0" * 16, "1", "mine"))
-    for folder in (old, recent, foreign):
-        folder.mkdir()
-        folder.chmod(0o755)
-    for folder in (old, foreign):
-        os.utime(folder, (0, 0))
-    for cache in (tmp_path, tmp_path / "new"):
-        monkeypatch.setenv("MAMMOJAX_CACHE", str(cache))
-        path = cache_path("abc", "x.npy")
-        values = np.asfortranarray(np.arange(6).reshape(2, 3))
-        for compute in (values.copy, None):
-            np.testing.assert_array_equal(cached_array(path, compute), values)
-        assert stat.S_IMODE(path.parents[1].stat().st_mode) == 0o700
-    modes = [stat.S_IMODE(folder.stat().st_mode) for folder in (recent, cache, foreign)]
-    assert (old.exists(), modes) == (False, [0o700, 0o700, 0o755])
+def test_numbers_that_restart_and_decoys_join_nobody():
+    rng = np.random.default_rng(0)
+    for name in ("{n}", "{c} ({n})", "{age}_{n}", "{year}/{n}", "{scanner}/T{stage}_{n}", "{time}"):
+        ids = [
+            f"{c}/{name}.png".format(
+                c=c,
+                n=n,
+                age=rng.integers(40, 80),
+                year=rng.integers(2000, 2020),
+                scanner=rng.choice(["ge", "hologic", "fuji"]),
+                stage=rng.integers(1, 5),
+                time=pd.Timestamp("2020") + pd.Timedelta(int(rng.integers(10**7)), "s"),
+            )
+            for c, count in (("benign", 150), ("malignant", 90))
+            for n in range(1, count)
+        ]
+        assert not keys_in(ids).keys, name
 
 
-@pytest.mark.usefixtures("no_report")
-@pytest.mark.parametrize("protocol", ["grouped", "paper"])
-@pytest.mark.parametrize(
-    "name", ["models/a/model.json", "models/a/estimator.skops", "folds/a/figures.json"]
-)
-def test_a_damaged_model_is_refitted(name, protocol, tmp_path):
-    config = config_of(a=BAYES)
-    config.protocol = protocol
-    run(config, "wdbc", tmp_path)
-    wanted = mammojax.predict(tmp_path / "models/a", "wdbc")
-    folds = {path: path.stat().st_mtime_ns for path in tmp_path.glob("folds/a/*.npz")}
-    (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:1])
-    run(config, "wdbc", tmp_path)
-    assert mammojax.predict(tmp_path / "models/a", "wdbc").equals(wanted)
-    assert json.loads((tmp_path / "folds/a/figures.json").read_text()) == {}
-    assert folds == {path: path.stat().st_mtime_ns for path in folds}
+def test_crossed_parts_without_evidence_need_a_pattern(tmp_path):
+    rng = np.random.default_rng(0)
+    grid = [(a, b) for a in range(1, 13) for b in range(1, 13)]
+    write_all(tmp_path, [f"{rng.choice(['benign', 'malignant'])}/{a}_{b}.png" for a, b in grid])
+    with pytest.raises(InputError, match=r"could be the patient.*data\.pattern"):
+        load_dataset(tmp_path)
+    dataset = load_dataset(tmp_path, DataOptions(pattern="{label}/*_{patient}"))
+    assert same(dataset.groups, [name.split("_")[1] for name in dataset.ids])
+    assert dataset.roles["{patient}"] == "patient"
+    for pattern, message in (("{pateint}_*", "must name some of"), ("{patient}-*", "do not fit")):
+        with pytest.raises(InputError, match=message):
+            load_dataset(tmp_path, DataOptions(pattern=pattern))
 
 
-def test_missing_weights_stop_a_run_before_any_training(scans, tmp_path, cli):
-    tuned = {"estimator": "FineTunedClassifier", "weights": "lost.safetensors"}
-    models = {
-        "a": BAYES | {"image_size": 16},
-        "b": FROZEN | {"image_weights": "gone.safetensors"},
-        "c": {"estimator": "HybridClassifier", "image_size": 32, "network": tuned, "heads": {}},
-    }
-    words = write_config(tmp_path / "c.py", models), f"--data={scans}", f"--workdir={tmp_path}/run"
-    status, printed = cli(*words)
-    assert (status, ": split" in printed) == (1, False)
-    assert all(part in printed for part in ("gone.safe", "lost.safe", "add --only=a\n"))
-    assert cli(*words, "--only=a")[0] == 0
+def test_group_adds_and_ignore_never_removes(patients, save):
+    path = save(patients.assign(visit=np.arange(len(patients)) + 500))
+    for options in ({"group": "visit"}, {"ignore": ("patient_id",)}):
+        assert same(load_dataset(path, DataOptions(**options)).groups, patients.patient_id)
+    families = patients.assign(kin=pd.factorize(patients.patient_id)[0] // 30)
+    assert load_dataset(save(families), DataOptions(group="kin")).group_count == 3
 
 
-def test_a_lack_of_room_stops_a_run_before_any_training(tmp_path, monkeypatch):
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=10**9, free=10**6))
-    monkeypatch.setattr(experiment, "fit_by_group", None)
-    with pytest.raises(OSError, match="1 MB of free space"):
-        run(config_of(a=BAYES), "wdbc", tmp_path)
+def test_headers_folders_and_tables_all_merge(tmp_path, save):
+    for n in range(24):
+        header = {"PatientID": "ANON" if n < 20 else "", "StudyInstanceUID": f"1.2.3.{n // 2}"}
+        write_dicom(tmp_path / f"{LABELS[n // 8]}/{n}.dcm", texture(n), 8, **header)
+    assert load_dataset(tmp_path).group_count == 12
+    save(pd.DataFrame({"file": np.arange(24), "Patient": [1, 2, 2, 3] + [*range(4, 24)]}))
+    dataset = load_dataset(tmp_path)
+    assert (dataset.group_count, dataset.roles["DICOM StudyInstanceUID"]) == (11, "study")
 
 
-def test_a_missing_device_gets_a_message(tmp_path):
-    process = start("--config=kan", f"--workdir={tmp_path}", JAX_PLATFORMS="none_such")
-    (printed,) = finish(process, status=1)
-    assert printed.startswith("Error: JAX cannot use its devices (none_such)")
-
-
-def test_one_models_failure_spares_the_others_report(tmp_path, cli):
-    models = {"bad": {"estimator": "LGBMClassifier", "num_leaves": 0}, "good": BAYES}
-    status, printed = cli(write_config(tmp_path / "c.py", models), f"--workdir={tmp_path}/run")
-    assert status == 1
-    assert "good reaches an AUC" in printed
-    assert "Error: Model 'bad' cannot train on wdbc: LightGBMError" in printed
-    assert "bad failed to train" in (tmp_path / "run/report.html").read_text()
-    with pytest.raises(ModelsFailed) as raised:
-        run(tmp_path / "c.py", workdir=tmp_path / "run")
-    metrics = raised.value.results.metrics
-    assert (list(metrics["models"]), list(metrics["failed"])) == (["good"], ["bad"])
+def test_frames_of_a_sweep_join_though_their_speckle_differs(tmp_path):
+    for woman in range(20):
+        rng = np.random.default_rng(woman)
+        tissue = cv2.GaussianBlur(rng.normal(size=(128, 200)), (0, 0), 14, sigmaY=3)
+        for frame in range(3):
+            speckle = cv2.GaussianBlur(rng.normal(size=(128, 160)), (0, 0), 2, sigmaY=0.7)
+            scan = 110 + 30 * tissue[:, 4 * frame :][:, :160] / tissue.std() + 130 * speckle
+            write(
+                tmp_path / f"{LABELS[woman]}/{rng.bytes(5).hex()}.png",
+                scan.clip(0, 255).astype("u1"),
+            )
+    dataset = load_dataset(tmp_path)
+    assert len(set(dataset.duplicates)) == 60
+    assert "neighbouring frames" in dataset.grouped_by
+    assert 20 <= dataset.group_count <= 26
+    assert not is_split(dataset.groups, dataset.labels)

@@ -85,7 +85,7 @@ def test_busi_duplicates_match_the_published_list(real_data):
     lines = (real_data / "busi/benign-duplicates.txt").read_text().splitlines()
     listed = {frozenset(p) for line in lines for p in itertools.combinations(line.split(";"), 2)}
     group_of = {
-        name.split("/")[-1][:-4]: g for name, g in zip(dataset.ids, dataset.groups, strict=True)
+        name.split("/")[-1][:-4]: g for name, g in zip(dataset.ids, dataset.duplicates, strict=True)
     }
     benign = [name for name in group_of if name.startswith("benign")]
     found = {
@@ -96,6 +96,7 @@ def test_busi_duplicates_match_the_published_list(real_data):
     assert len(found & listed) >= 0.99 * len(listed)
     assert len(found & listed) >= 0.98 * len(found)
     assert group_of["benign (433)"] == group_of["malignant (145)"]
+    assert 450 <= dataset.group_count < len(set(dataset.duplicates))
 
 
 def test_renamed_copies_of_mias_films_join_their_film_and_no_other_woman(mias, tmp_path):

@@ -46,3 +46,17 @@ def test_notes_lose_their_names_and_keep_their_counts(named):
     note = "12 benign files, such as Zelenka12 and other/Novak.dcm, lie in Zelenka-clinic."
     (hidden,) = without_names(replace(load_dataset(named), notes=(note,))).notes
     assert hidden == "12 benign files, such as \u2026 and \u2026, lie in \u2026."
+
+
+def test_an_evaluation_hides_names_too(named, cli, tmp_path):
+    config = write_config(tmp_path / "c.py", {"a": {"estimator": "GaussianNB", "image_size": 16}})
+    part = shutil.copytree(named, tmp_path / "part", ignore=shutil.ignore_patterns("w1?", "w2?"))
+    assert cli(config, f"--data={part}", f"--workdir={tmp_path}/run")[0] == 0
+    folder = tmp_path / "external"
+    words = "evaluate", f"--model={tmp_path}/run/models/a", f"--data={named}", f"--workdir={folder}"
+    assert cli(*words)[0] == 0
+    before = predictions(folder)
+    assert "metrics.json" in files_with(b"Zelenka0", folder)  # It was left out as a duplicate.
+    assert cli(*words, "--hide-names")[0] == 0
+    assert files_with(b"Zelenka", folder) == set()
+    assert load_dataset(named).ids[predictions(folder)["id"] - 1].tolist() == before["id"].tolist()

@@ -46,9 +46,9 @@ def test_class_folders(layout, tmp_path):
 
 
 def test_what_is_not_used_is_named(tmp_path):
-    write_all(tmp_path, ["a/1.png", "b/1.png", "b/2.gif"])
+    write_all(tmp_path, ["a/1.png", "b/1.png", "b/2.pcx"])
     (tmp_path / "a/loop").symlink_to(tmp_path)
-    assert "b/2.gif" in load_dataset(tmp_path).notes[0]
+    assert "b/2.pcx" in load_dataset(tmp_path).notes[0]
     write(tmp_path / "stray.png", texture(0))
     with pytest.raises(InputError, match=r"no class folder: stray\.png"):
         load_dataset(tmp_path)
@@ -63,7 +63,10 @@ def test_masks_in_any_mode_are_merged_and_are_no_samples(tmp_path):
     write(tmp_path / "benign/benign (1)_mask.png", left)
     write(tmp_path / "benign/benign (1)_mask_1.png", np.dstack([top[::2, ::2]] * 3) * np.uint8(255))
     dataset = load_dataset(tmp_path)
-    assert (dataset.name, dataset.notes) == ("BUSI", ("Only 2 of BUSI's 780 images are here.",))
+    assert dataset.notes == (
+        "Only 2 of BUSI's 780 images are here.",
+        "2 mask(s) belong to 1 image(s).",
+    )
     np.testing.assert_array_equal(dataset.annotations[0].mask(48, 40), left | top)
 
 
@@ -123,12 +126,12 @@ def test_manifest(spelling, name, manifest, save, tmp_path):
 
 
 def test_manifest_faults(manifest, save, tmp_path):
-    with pytest.raises(InputError, match=r"(?s)4 image.*line 2: other/.*line 5: other/"):
-        load_dataset(save(manifest.assign(Path="other/" + manifest.Path.str[7:])))
-    with pytest.raises(InputError, match=r"line 6 lists images/scan0\.png again"):
+    with pytest.raises(InputError, match=r"none of its images .* such as other_scan0\.png"):
+        load_dataset(save(manifest.assign(Path="other_" + manifest.Path.str[7:])))
+    with pytest.raises(InputError, match=r"line 6 .* images/scan0\.png is listed again"):
         load_dataset(save(pd.concat([manifest, manifest[:1].assign(Label="M")])))
     save(manifest[1:])
-    assert "1 image(s) in the folder are not in" in load_dataset(tmp_path).notes[-1]
+    assert load_dataset(tmp_path).notes[0].endswith("are left out: images/scan0.png.")
 
 
 def test_a_table_beside_class_folders_adds_their_patients(save, tmp_path):

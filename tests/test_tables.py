@@ -60,6 +60,21 @@ SAVED_AS = {
     "label twice": lambda f, save: save(f.assign(sick=(f.diagnosis == "malignant") * 1)),
     "label by its values": lambda f, save: save(f.rename(columns={"diagnosis": "Befund"})),
     "xlsx": lambda f, save: save(f, "t.xlsx"),
+    "ods": lambda f, save: save(f, "t.ods"),
+    "xls": lambda f, save: save(f, "t.xls"),
+    "free text": lambda f, save: save(f.assign(comment="see page " + f.patient_id.str[::-1])),
+    "meaningless id": lambda f, save: save(f.rename(columns={"patient_id": "Akte"})),
+    "ids spelled two ways": lambda f, save: save(
+        f.assign(
+            patient_id=f.patient_id.where(f.index % 2 == 0, f.patient_id.str.replace("P0", "p-"))
+        )
+    ),
+    "ids with sides": lambda f, save: save(
+        f.assign(patient_id=f.patient_id + np.resize(["_L", "_R"], len(f)))
+    ),
+    "exams and sites": lambda f, save: save(
+        f.rename(columns={"patient_id": "exam_id"}).assign(site_id=f.index % 4)
+    ),
     "xlsx with margins": lambda f, save: save(f, "t.xlsx", startrow=3, startcol=2),
 }
 
@@ -87,10 +102,9 @@ REFUSED = {
     "infinity": (lambda f: with_cell(f, "size", "1e999"), "line 5, column 'size'"),
     "mixed decimal marks": (lambda f: with_cell(f, "size", "1,5"), "line 5.*comma"),
     "doubtful comma": (lambda f: f[["diagnosis"]].assign(size="1,234"), "decimals or thousands"),
-    "free text": (lambda f: f.assign(comment="see " + f.patient_id), "data.ignore"),
-    "two possible groups": (
-        lambda f: f.rename(columns={"patient_id": "exam_id"}).assign(site_id=f.index % 4),
-        "data.group",
+    "one and two": (
+        lambda f: f.drop(columns="diagnosis").assign(cancer=f.index % 2 + 1),
+        "data.positive",
     ),
     "same name twice": (lambda f: f.assign(Size=1), "more than one column"),
     "cut short": (lambda f: text(f) + "P999,12.5", "has 2 cells"),
@@ -134,7 +148,14 @@ def test_keys_settle_what_is_ambiguous(patients, save):
 
 @pytest.mark.parametrize(
     ("name", "encoding"),
-    [("瓜缓垮葵瓜缓", "utf-8"), ("bénin", "utf-8"), ("bénin", "cp1252"), ("良性", "utf-16")],
+    [
+        ("瓜缓垮葵瓜缓", "utf-8"),
+        ("bénin", "utf-8"),
+        ("bénin", "cp1252"),
+        ("良性", "utf-16"),
+        ("доброкачественная", "cp1251"),
+        ("lesão benigna", "cp1252"),
+    ],
 )
 def test_class_names_keep_their_letters(name, encoding, patients, save):
     for rows in (4, 200):

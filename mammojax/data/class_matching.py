@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from mammojax.data.classes import _SPANS
+from mammojax.data.classes import span
 from mammojax.data.spelling import value_key
 from mammojax.errors import InputError, listing
 
@@ -58,7 +58,7 @@ def _by_name(
         elif shared and all(_span(own) < _span(name) for own in shared):
             their_names[name] = shared[0]
             own_names |= dict.fromkeys(shared, name)
-        elif shared or value_key(name) not in _SPANS:
+        elif shared or not span(name):
             remedy = (
                 "Name the code of the disease with --config.data.positive=CODE."
                 if _are_codes(theirs) and len(ours) == len(theirs) == 2
@@ -82,4 +82,4 @@ def _are_codes(names: list[str]) -> bool:
 
 
 def _span(name: str) -> frozenset[str]:
-    return _SPANS.get(value_key(name), frozenset([value_key(name)]))
+    return span(name) or frozenset([value_key(name)])

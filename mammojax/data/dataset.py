@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,7 +23,7 @@ class DataOptions:
 
     label: str | None = None
     group: str | None = None
-    positive: str | None = None
+    positive: str | Sequence[str] | None = None
     task: str = "classes"
     crops: bool = False
     ignore: tuple[str, ...] = ()
@@ -35,6 +36,10 @@ class DataOptions:
     def __post_init__(self) -> None:
         if self.task not in (tasks := ("classes", "abnormal", "malignant")):
             raise InputError(f"data.task is {self.task!r}; choose from {listing(tasks)}.")
+        for key in ("ignore", "features", "mask", "missing"):
+            given = getattr(self, key) or ()
+            items = given.split(",") if isinstance(given, str) else given
+            object.__setattr__(self, key, tuple(str(item).strip() for item in items))
 
 
 @dataclass(frozen=True)
@@ -48,9 +53,12 @@ class Dataset:
         originals: row of the sample that this one is an augmented copy of, or its own row.
         official_split: "train", "test" or "".
         positive: the class that sensitivity and AUC are about.
+        disease: "malignant" or "abnormal", if the label's heading says that `positive` is that.
         official_only: whether the official split is the only one known to keep patients apart.
         annotations: each image's lesions, where the data marks any.
         duplicates: running numbers shared by samples that are copies of each other.
+        roles: what each column and each part of the paths was taken for.
+        context: for images, what a table says of each one's device, site and marks.
         notes: what the user should know of how the data was read.
         every_class: the classes to score over, where some may have no sample.
     """
@@ -65,11 +73,14 @@ class Dataset:
     originals: np.ndarray
     official_split: np.ndarray
     positive: str | None = None
+    disease: str | None = None
     subgroups: dict[str, np.ndarray] = field(default_factory=dict)
     official_only: bool = False
     annotations: tuple[Annotation | None, ...] = ()
     duplicates: np.ndarray | None = None
     synthetic: bool = False
+    roles: dict[str, str] = field(default_factory=dict)
+    context: dict[str, np.ndarray] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     every_class: tuple[str, ...] = ()
 
@@ -105,6 +116,7 @@ class Dataset:
             **columns,
             inputs=inputs,
             subgroups={name: values[rows] for name, values in self.subgroups.items()},
+            context={name: values[rows] for name, values in self.context.items()},
             annotations=self.annotations and tuple(self.annotations[row] for row in rows),
         )
 
@@ -129,6 +141,7 @@ class Dataset:
             "synthetic": self.synthetic,
             "patients": None if self.patients is None else len(np.unique(self.patients)),
             "training_only": int((~self.is_original).sum()),
+            "roles": self.roles,
             "notes": list(self.notes),
         }
 
@@ -144,6 +157,7 @@ class Dataset:
             marks = [own or Annotation() for own in self.annotations]
             masks = survey([mask for own in marks for mask in own.masks + own.maybe_masks])
             content += [[(own.circles, len(own.masks + own.maybe_masks)) for own in marks]]
+            content += [own.boxes for own in marks if own.boxes]
             content += [info.digest for info in require_readable(masks)]
         return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 

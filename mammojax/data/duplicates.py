@@ -27,8 +27,6 @@ from mammojax.data.dataset import running_numbers
 from mammojax.data.images import ImageInfo, thumbnail
 from mammojax.parallel import in_parallel
 
-# Raise this when the method changes what it finds.
-_VERSION = 1
 _NOMINEES_BY_FEATURES = 6
 _NOMINEES_BY_SKETCH = 2
 # A descriptor is hashed this many times, to words of this many bits.
@@ -48,9 +46,7 @@ def duplicate_groups(infos: Sequence[ImageInfo]) -> np.ndarray:
     """A running number for each image, shared by its copies."""
     distinct = sorted({info.digest: info for info in infos}.values(), key=lambda info: info.digest)
     digests = [info.digest for info in distinct]
-    path = cache_path(
-        hashlib.sha256("".join(digests).encode()).hexdigest(), f"copies{_VERSION}.npy"
-    )
+    path = cache_path(hashlib.sha256("".join(digests).encode()).hexdigest(), "copies.npy")
     linked = cached_array(path, lambda: _link(distinct))
     return running_numbers(linked[np.searchsorted(digests, [info.digest for info in infos])])
 
@@ -78,7 +74,7 @@ def _link(infos: list[ImageInfo]) -> np.ndarray:
 
 
 def keypoints(info: ImageInfo) -> Keypoints:
-    path = cache_path(info.digest, f"keypoints{_VERSION}.npy")
+    path = cache_path(info.digest, "keypoints.npy")
     return cached_array(path, lambda: find_keypoints(thumbnail(info)))
 
 

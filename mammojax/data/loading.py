@@ -1,18 +1,24 @@
 """From what the user passes as `--data` to a data set."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from mammojax.data.classes import with_task
 from mammojax.data.dataset import DataOptions, Dataset
-from mammojax.data.feature_file import is_feature_file, read_feature_file
-from mammojax.data.images import require_readable, survey
+from mammojax.data.feature_file import read_feature_file
+from mammojax.data.images import ImageInfo, survey
+from mammojax.data.labels import label_candidates
 from mammojax.data.listing import Listing, image_dataset
 from mammojax.data.readers.breastmnist import download_breastmnist, read_breastmnist
 from mammojax.data.readers.cbis import read_cbis
-from mammojax.data.readers.folders import read_folders
-from mammojax.data.readers.manifest import id_within, listed_images, path_column, read_manifest
+from mammojax.data.readers.described import joined, mask_columns
+from mammojax.data.readers.folders import Files, read_images
+from mammojax.data.readers.joining import Names
+from mammojax.data.readers.manifest import holds_features, listed_images
 from mammojax.data.readers.mias import read_mias
 from mammojax.data.readers.phantom import phantom
 from mammojax.data.readers.skooch import read_skooch
@@ -23,7 +29,9 @@ from mammojax.data.tables import table_dataset
 from mammojax.data.tree import Tree, is_image, scan
 from mammojax.data.wisconsin import name_wisconsin, wdbc_sheet
 from mammojax.errors import InputError, listing
+from mammojax.files.ours import is_feature_file
 
+_log = logging.getLogger(__name__)
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".7z", ".rar")
 
 
@@ -32,70 +40,132 @@ def load_dataset(
     options: DataOptions | None = None,
     image_sizes: Sequence[int] = (),
     crops_if_any: bool = False,
+    needs_images: bool = False,
 ) -> Dataset:
     """Read a file, a folder, `tfds:NAME`, or one of `wdbc`, `phantom` and `breastmnist`.
 
     Args:
         image_sizes: sizes that will be asked for, to be cached in the one pass that decodes.
         crops_if_any: take lesion crops if the layout has them, or else the images as they are.
+        needs_images: take the images of a table that lists some, even if it holds features too.
     """
     options = options or DataOptions()
-    found = find_samples(source, options, crops_if_any)
-    if isinstance(found, Dataset):
-        return with_task(found, options)
-    infos = require_readable(survey([entry.source for entry in found.entries], image_sizes))
-    return with_task(image_dataset(found, infos), options)
+    found = _find_samples(source, options, image_sizes, crops_if_any, needs_images)
+    if isinstance(found, Listing):
+        found, infos, unreadable = _readable(found, image_sizes)
+        found = image_dataset(found, infos, options, unreadable)
+    return with_task(found, options)
 
 
-def find_samples(
-    source: str | Path, options: DataOptions, crops_if_any: bool = False
+def load_for_audit(source: str | Path, options: DataOptions) -> tuple[Dataset, list[str]]:
+    """A data set that needs no labels, and why each image that it leaves out cannot be read."""
+    found = _find_samples(source, options, needs_labels=False)
+    unreadable: list[str] = []
+    if isinstance(found, Listing):
+        found, infos, unreadable = _readable(found, ())
+        found = image_dataset(found, infos, options)
+    return with_task(found, options), unreadable
+
+
+def _readable(found: Listing, sizes: Sequence[int]) -> tuple[Listing, list[ImageInfo], list[str]]:
+    results = found.surveyed or survey([entry.source for entry in found.entries], sizes)
+    rows = np.flatnonzero([isinstance(own, ImageInfo) for own in results])
+    return (
+        found if len(rows) == len(results) else found.rows(rows),
+        [own for own in results if isinstance(own, ImageInfo)],
+        [own for own in results if isinstance(own, str)],
+    )
+
+
+def _find_samples(
+    source: str | Path,
+    options: DataOptions,
+    sizes: Sequence[int] = (),
+    crops_if_any: bool = False,
+    needs_images: bool = False,
+    needs_labels: bool = True,
 ) -> Dataset | Listing:
-    """A data set of features, or the labelled images of whichever layout `source` has."""
-    found = _open(source)
-    if isinstance(found, Tree):
-        if known := _read_annotated(found, options.crops or crops_if_any):
-            return known
-        found = _read_tree(found, options)
-    elif isinstance(found, Path):
+    """A data set of features, or the images of whichever layout `source` has."""
+    found = _open(source, options)
+    if isinstance(found, Path):
         raise InputError(f"{found}: this is one image. Pass the folder that holds the data set.")
-    elif isinstance(found, Sheet) and (column := path_column(found, _folder_of(found), options)):
-        found = read_manifest(found, _folder_of(found), column, options)
+    if options.table and not isinstance(found, Tree):
+        raise InputError(f"{source}: data.table goes with a folder of images as --data.")
+    if isinstance(found, Tree):
+        is_open = not (options.table or options.pattern)
+        if is_open and (known := _read_annotated(found, options.crops or crops_if_any)):
+            return _without_features(known, options)
+        table = _given_table(found, options) if options.table else None
+        found = _read_packaged(found) or read_images(found, options, sizes, table, needs_labels)
+    elif isinstance(found, Sheet):
+        is_open = needs_images or not holds_features(found, options)
+        if tree := is_open and listed_images(found, options):
+            found = read_images(tree, options, sizes, found, needs_labels)
     if options.crops:
         raise InputError(f"{source}: data.crops works on MIAS and CBIS-DDSM only.")
-    return table_dataset(found, options) if isinstance(found, Sheet) else found
+    if isinstance(found, Listing):
+        return _without_features(found, options)
+    if options.pattern:
+        raise InputError(f"{source}: data.pattern names the parts of images' paths, not columns.")
+    return table_dataset(found, options, None, needs_labels) if isinstance(found, Sheet) else found
+
+
+def _without_features(found: Listing, options: DataOptions) -> Listing:
+    if options.features:
+        raise InputError(f"{found.name}: holds images, but data.features is for a table.")
+    return found
+
+
+def _given_table(tree: Tree, options: DataOptions) -> Sheet:
+    given = Path(str(options.table)).expanduser()
+    path = tree.root / given if (tree.root / given).is_file() else given
+    if not path.is_file():
+        raise InputError(f"{options.table}: data.table names no file, here or under {tree.root}.")
+    return read_sheet(path, lambda sheet: label_candidates(sheet, options))
 
 
 def find_table(source: str | Path) -> Sheet | Dataset:
     """A table to predict on, which needs no labels."""
-    found = _open(source)
+    found = _open(source, DataOptions())
     if not isinstance(found, Sheet | Dataset):
         raise InputError(f"{source}: this model was trained on a table, and cannot take images.")
     return found
 
 
-def find_images(source: str | Path, crops: bool) -> dict[str, Source]:
-    """Images to predict on, by id. They need no labels."""
-    found = _open(source)
+def find_images(source: str | Path, crops: bool, sizes: Sequence[int] = ()) -> dict[str, Source]:
+    """Images to predict on, by id. They need no labels. What is passed over is logged."""
+    found, options = _open(source, DataOptions()), DataOptions()
     if isinstance(found, Path):
         return {found.name: FileSource(found)}
     if isinstance(found, Dataset):
         raise InputError(f"{source}: this model takes images, not exported features.")
-    if isinstance(found, Sheet):
-        folder = _folder_of(found)
-        if column := path_column(found, folder, DataOptions()):
-            return {
-                id_within(folder, p): FileSource(p) for p in listed_images(found, folder, column)
-            }
+    sheet = found if isinstance(found, Sheet) else None
+    tree = listed_images(found, options) if isinstance(found, Sheet) else found
+    if tree is None:
         raise InputError(f"{source}: this model takes images, but the table lists no image files.")
-    if isinstance(found, Tree) and crops:
-        found = _read_annotated(found, crops) or found
-    if isinstance(found, Tree) and found.images:
-        return {found.id_of(path): FileSource(path) for path in found.images}
-    entries = (found if isinstance(found, Listing) else _read_tree(found, DataOptions())).entries
-    return {entry.id: entry.source for entry in entries}
+    if isinstance(tree, Tree):
+        tree = (crops and _read_annotated(tree, crops)) or _read_packaged(tree) or tree
+    if isinstance(tree, Listing):
+        return {entry.id: entry.source for entry in tree.entries}
+
+    files, notes = Files(tree, sizes), tree.unread_notes()
+    columns = mask_columns(sheet, files.names, files.flat, tree.root, options) if sheet else []
+    masks = files.masks([row for _, pairs in columns for row in pairs["image"]])
+    images = {own: row for row, own in enumerate(files.names.ids) if row not in masks}
+    if sheet and (table := joined(sheet, columns, Names(list(images)), tree.root, options)):
+        idle = np.setdiff1d(range(len(sheet.cells)), table.join.pairs["row"])
+        notes += [f"No image was found for line {listing(sheet.cells.index[idle])}."] * len(
+            idle[:1]
+        )
+    if not images:
+        raise InputError(f"{source}: holds masks, but no images.")
+    notes += [f"{len(masks)} mask(s) are passed over."] * bool(masks)
+    for note in notes:
+        _log.warning("%s: %s", source, note)
+    return {own: FileSource(files.paths[row]) for own, row in images.items()}
 
 
-def _open(source: str | Path) -> Sheet | Dataset | Listing | Tree | Path:
+def _open(source: str | Path, options: DataOptions) -> Sheet | Dataset | Listing | Tree | Path:
     """What `source` is, before any label is looked for. A `Path` is a single image."""
     if source == "wdbc":
         return wdbc_sheet()
@@ -110,7 +180,7 @@ def _open(source: str | Path) -> Sheet | Dataset | Listing | Tree | Path:
         return scan(path)
     suffix = path.suffix.lower()
     if suffix in TABLE_SUFFIXES:
-        return name_wisconsin(read_sheet(path))
+        return name_wisconsin(read_sheet(path, lambda sheet: label_candidates(sheet, options)))
     if suffix == ".npz":
         return read_feature_file(path) if is_feature_file(path) else read_breastmnist(path)
     if is_image(path):
@@ -118,61 +188,30 @@ def _open(source: str | Path) -> Sheet | Dataset | Listing | Tree | Path:
     if patches := read_skooch(Tree(path.parent, [], [], [path])):
         return patches
     advice = (
-        "Unpack it first." if suffix in _ARCHIVES else f"Tables end in {listing(TABLE_SUFFIXES)}."
+        "Unpack it first."
+        if suffix in _ARCHIVES
+        else f"Tables end in {listing(TABLE_SUFFIXES, 9)}."
     )
     raise InputError(f"{path}: not a table, an image or a data set's file. {advice}")
 
 
-def _folder_of(sheet: Sheet) -> Path:
-    return Path(sheet.name).parent
-
-
 def _read_annotated(tree: Tree, crops: bool) -> Listing | None:
     """The layouts that can give lesion crops."""
-    return read_cbis(tree, crops) or read_mias(tree, crops)
+    known = read_cbis(tree, crops) or read_mias(tree, crops)
+    aside = replace(tree, others=[]).unread_notes()
+    return known and replace(known, notes=known.notes + aside)
 
 
-def _read_tree(tree: Tree, options: DataOptions) -> Listing:
+def _read_packaged(tree: Tree) -> Listing | None:
+    """The sets that come as arrays. None if the folder holds image files."""
     if patches := read_skooch(tree):
         return patches
     if tree.images:
-        manifest = _manifest_within(tree, options)
-        if manifest is None and (options.label or options.group):
-            raise InputError(
-                f"{tree.root}: class folders have no columns for data.label or data.group to "
-                "name. Pass a table of path, label and patient as --data."
-            )
-        return manifest or read_folders(tree)
+        return None
     arrays = [path for path in tree.others if path.suffix.lower() == ".npz"]
-    if len(arrays) == 1 and not is_feature_file(arrays[0]):
+    if len(arrays) == 1:
         return read_breastmnist(arrays[0])
     files = [tree.id_of(path) for path in tree.others]
-    advice = f" Pass one of its files, or unpack it: {listing(files)}." if files else ""
-    raise InputError(f"{tree.root}: the folder holds no images.{advice}")
-
-
-def _manifest_within(tree: Tree, options: DataOptions) -> Listing | None:
-    """A table at the top of the folder that lists its images; it may name their patients."""
-    manifests = []
-    for path in tree.others:
-        # The library's own outputs list images too.
-        if path.parent != tree.root or path.suffix.lower() not in (".csv", ".tsv", ".xlsx"):
-            continue
-        sheet = read_sheet(path)
-        is_ours = "predicted" in sheet.cells or (
-            path.name == "samples.csv" and (tree.root / "audit.json").exists()
-        )
-        if not is_ours and (column := path_column(sheet, tree.root, options)):
-            manifests.append((sheet, column))
-    if len(manifests) > 1:
-        names = listing(sheet.name for sheet, _ in manifests)
-        raise InputError(f"{tree.root}: {names} all list images. Pass one as --data, or join them.")
-    if not manifests:
-        return None
-    sheet, column = manifests[0]
-    found = read_manifest(sheet, tree.root, column, options)
-    unlisted = len(
-        {tree.id_of(path) for path in tree.images} - {entry.id for entry in found.entries}
-    )
-    notes = [f"{unlisted} image(s) in the folder are not in {sheet.name}, and are left out."]
-    return replace(found, notes=found.notes + notes * bool(unlisted))
+    advice = [f"Pass one of its files, or unpack it: {listing(files)}."] * bool(files)
+    advice += replace(tree, others=[]).unread_notes()
+    raise InputError(" ".join([f"{tree.root}: the folder holds no images.", *advice]))

@@ -1,5 +1,6 @@
 """Samples for a saved model, read as its training samples were. They need no labels."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,11 +13,13 @@ from mammojax.data.sheet import Sheet
 from mammojax.errors import InputError, listing
 
 
-def new_rows(source: str | Path, schema: Schema) -> tuple[list[str], Features]:
-    """Ids, and the columns of `schema`."""
+def new_rows(
+    source: str | Path, schema: Schema, missing: Sequence[str] = ()
+) -> tuple[list[str], Features]:
+    """Ids, and the columns of `schema`. The words in `missing` are empty cells."""
     found = find_table(source)
     if isinstance(found, Sheet):
-        return sample_ids(found).tolist(), match_features(found, schema)
+        return sample_ids(found).tolist(), match_features(found.blanked(missing), schema)
     return found.ids.tolist(), exported_features(found, schema)
 
 
@@ -31,7 +34,7 @@ def exported_features(dataset: Dataset, schema: Schema) -> Features:
 def new_images(
     source: str | Path, size: int, bit_depth: int | None, crops: bool
 ) -> tuple[list[str], Images]:
-    found = find_images(source, crops)
+    found = find_images(source, crops, [size])
     sources = list(found.values())
     images = Images.of(sources, require_readable(survey(sources, [size])))
     return list(found), at_depth(images, bit_depth, source)

@@ -23,6 +23,7 @@ def without_names(dataset: Dataset) -> Dataset:
         name=HIDDEN_NAME,
         ids=np.array([str(row + 1) for row in range(len(dataset))], object),
         grouped_by=_scrubbed(dataset.grouped_by, names),
+        roles={_scrubbed(name, names): role for name, role in dataset.roles.items()},
         notes=tuple(_scrubbed(note, names) for note in dataset.notes),
     )
 

@@ -1,27 +1,41 @@
-"""A CSV, TSV or xlsx file as named columns of text, however it was saved."""
+"""A CSV or TSV file, or a sheet of a workbook, as named columns of text, however it was saved."""
 
 import csv
 import io
 import itertools
-import math
 import re
 import zipfile
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import chardet
+import numpy as np
 import pandas as pd
 
-from mammojax.data.spelling import column_key
+from mammojax.data.spelling import column_key, value_key
 from mammojax.errors import InputError, listing
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".data", ".xlsx")
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
+TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".data", *WORKBOOK_SUFFIXES)
 MAX_TABLE_BYTES = 256 * 2**20
-MISSING = frozenset({"", "?", "-", "--", ".", "na", "n/a", "#n/a", "nan", "null", "<na>"})
+MISSING = frozenset(
+    {
+        *("", "?", "-", "--", "\u2013", "\u2014", ".", "na", "n/a", "n.a.", "nan", "null", "<na>"),
+        *(f"not {word}" for word in ("available", "applicable", "recorded", "reported", "known")),
+        # A spreadsheet's error cells.
+        *("#n/a", "#nv", "#n/d", "#div/0!", "#value!", "#wert!", "#ref!", "#num!", "#name?"),
+        "#null!",
+    }
+)
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# What spreadsheets write: Unicode, and the code pages of Windows.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "gb18030", "cp932", "cp949"),
+    *(f"cp{page}" for page in range(1250, 1257)),
+)
 _SEPARATORS = "\t;|,"
 # The layout is judged from this many rows.
 _SAMPLE_ROWS = 200
@@ -51,29 +65,60 @@ class Sheet:
             f"{self.name}: {key} is {wanted!r}, but its columns are {listing(self.cells, 40)}."
         )
 
-    def complete(self, name: str) -> pd.Series:
-        """A column that must have a value in every row."""
-        column = self.cells[name]
-        lines = column.index[is_missing(column)]
-        if len(lines):
-            raise InputError(
-                f"{self.name}: column {name!r} has no value on line {listing(lines)}. Fill it in, "
-                "or remove the row."
-            )
-        return column
+    def blanked(self, words: Sequence[str]) -> "Sheet":
+        """With the cells emptied that hold one of `words`, in any spelling."""
+        if not words:
+            return self
+        codes, texts = pd.factorize(self.cells.to_numpy(object).ravel())
+        keys = set(map(value_key, words))
+        is_gap = np.array([value_key(text) in keys for text in texts])[codes]
+        return replace(self, cells=self.cells.mask(is_gap.reshape(self.cells.shape), ""))
 
 
 def is_missing(column: pd.Series) -> pd.Series:
     return column.str.lower().isin(MISSING)
 
 
-def read_sheet(path: Path) -> Sheet:
-    """Read a table, passing over titles, empty rows and columns, and notes under it."""
+def read_sheet(path: Path, fits: Callable[[Sheet], object] = bool) -> Sheet:
+    """Read a table, passing over titles, empty rows and columns, and notes under it.
+
+    Of a workbook, this is the first sheet that `fits`, or else the first. A sheet with under a
+    tenth of the cells of the largest, such as a cover or a legend, is passed over.
+    """
     _check_size(path, path.stat().st_size)
-    rows, notes = _excel_rows(path) if path.suffix.lower() == ".xlsx" else (_text_rows(path), [])
+    if path.suffix.lower() not in WORKBOOK_SUFFIXES:
+        return _table(path, _text_rows(path))
+    book = _workbook_rows(path)
+    sheets = dict(_tables_in(path, book))
+    title = next((name for name, sheet in sheets.items() if fits(sheet)), next(iter(sheets)))
+    columns = {name: [*map(column_key, sheet.cells)] for name, sheet in sheets.items()}
+    if len(alike := [name for name in sheets if columns[name] == columns[title]]) > 1:
+        raise InputError(
+            f"{path}: the sheets {listing(alike)} have the same columns. Join them, or save the "
+            "one that you want as a file of its own."
+        )
+    others = [name for name in book if name != title]
+    notes = (f"Read sheet {title!r}, and not {listing(others)}.",) * bool(others)
+    return replace(sheets[title], notes=notes + sheets[title].notes)
+
+
+def _tables_in(path: Path, book: dict[str, list[Row]]) -> Iterator[tuple[str, Sheet]]:
+    sizes = {name: sum(sum(map(bool, row)) for _, row in rows) for name, rows in book.items()}
+    if not sizes:
+        raise InputError(f"{path}: the file is empty.")
+    for name, size in sizes.items():
+        try:
+            if size >= max(sizes.values()) / 10:
+                yield name, _table(path, book[name])
+        except InputError:
+            if size == max(sizes.values()):
+                raise
+
+
+def _table(path: Path, rows: list[Row]) -> Sheet:
     if not rows:
         raise InputError(f"{path}: the file is empty.")
-
+    notes = []
     filled = [sum(map(bool, cells)) for _, cells in rows[:_SAMPLE_ROWS]]
     start, has_header = _find_start(rows, filled)
     end = len(rows)
@@ -106,12 +151,11 @@ def _check_size(path: Path, size: int) -> None:
 
 
 def decode_text(path: Path) -> str:
-    fits = charset_normalizer.from_path(path, threshold=math.inf, cp_isolation=_ENCODINGS)
-    # The first encoding that fits, since the library's own ranking can garble short UTF-8.
-    text = str(min(fits, key=lambda fit: _ENCODINGS.index(fit.encoding), default="\0"))
-    if "\0" in text:
+    content = path.read_bytes()
+    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_ENCODINGS)
+    if not found["encoding"]:
         raise InputError(f"{path}: not a text table. Save it as CSV (UTF-8) or xlsx.")
-    return text
+    return content.decode(found["encoding"], errors="replace")
 
 
 def _text_rows(path: Path) -> list[Row]:
@@ -135,29 +179,24 @@ def _text_rows(path: Path) -> list[Row]:
         ) from error
 
 
-def _excel_rows(path: Path) -> tuple[list[Row], list[str]]:
+def _workbook_rows(path: Path) -> dict[str, list[Row]]:
+    """The rows of each sheet that has any."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            # A sheet's XML takes about four times the room of the same CSV.
-            _check_size(path, sum(entry.file_size for entry in archive.infolist()) // 4)
-        book = pd.read_excel(
-            path, sheet_name=None, header=None, dtype=str, na_filter=False, engine="calamine"
-        )
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                # A sheet's XML takes about four times the room of the same CSV.
+                _check_size(path, sum(entry.file_size for entry in archive.infolist()) // 4)
+        book = pd.read_excel(path, None, header=None, dtype=str, na_filter=False, engine="calamine")
     except InputError:
         raise
     except Exception as error:  # Parsers raise all kinds of errors on damaged files.
-        raise InputError(f"{path}: not a readable xlsx file ({error}).") from error
-    title = max(book, key=lambda name: book[name].size)
-    others = [name for name in book if name != title and book[name].size]
-    if alike := [name for name in others if book[name].shape[1] == book[title].shape[1]]:
-        raise InputError(
-            f"{path}: the sheets {listing([title, *alike])} all look like the data. Save the one "
-            "that you want as a file of its own."
-        )
-    lines = enumerate(book[title].to_numpy().tolist(), start=1)
-    rows = [(line, [cell.strip() for cell in row]) for line, row in lines]
-    notes = [f"Read sheet {title!r}, and not {listing(others)}."] if others else []
-    return [row for row in rows if any(row[1])], notes
+        raise InputError(f"{path}: not a readable {path.suffix[1:]} file ({error}).") from error
+    sheets = {}
+    for title, cells in book.items():
+        lines = enumerate(cells.fillna("").to_numpy().tolist(), start=1)
+        rows = ((line, [cell.strip() for cell in row]) for line, row in lines)
+        sheets[title] = [row for row in rows if any(row[1])]
+    return {title: rows for title, rows in sheets.items() if rows}
 
 
 def _find_start(rows: list[Row], filled: list[int]) -> tuple[int, bool]:

@@ -5,19 +5,36 @@ import unicodedata
 
 WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0*")
 
+_RUN = re.compile(r"\d+|[^\W\d_]+")
+
 
 def column_key(name: str) -> str:
     """What all spellings of a column's name share."""
-    return re.sub(r"(?<=\w)-(?=\w)|[\s_.]+", " ", _folded(name)).strip()
+    return re.sub(r"(?<=\w)-(?=\w)|[\s_.]+", " ", folded(name)).strip()
 
 
 def value_key(text: str) -> str:
     """What all spellings of a value share: case, spacing, a full stop and ".0" do not count."""
-    text = _folded(text).strip()
+    text = folded(text).strip()
     if whole := WHOLE_NUMBER.fullmatch(text):
         return whole[1]
     return re.sub(r"(?<=\w)[\s_-]+(?=\w)|\s+", "-", text.rstrip(". "))
 
 
-def _folded(text: str) -> str:
+def runs(text: str) -> list[str]:
+    """The words and numbers of a text, without case or leading zeros.
+
+    >>> runs("Case007_L")
+    ['case', '7', 'l']
+    """
+    return [run.lstrip("0") or "0" for run in _RUN.findall(folded(text))]
+
+
+def identity_key(text: str) -> str:
+    """What all spellings of an id share, such as `P-007` and `p7`, or `12` and `12.0`."""
+    whole = WHOLE_NUMBER.fullmatch(text)
+    return " ".join(runs(whole[1] if whole else text))
+
+
+def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()

@@ -116,8 +116,8 @@ def _grouped_tests(dataset: Dataset, rows: np.ndarray, folds: int, seed: int) ->
     if len(np.unique(fold_of)) < folds:
         raise InputError(
             f"{dataset.name}: {dataset.group_count} groups (by {dataset.grouped_by}) cannot fill "
-            f"{folds} folds. Lower folds, or check data.group. In class folders, each folder "
-            "inside a class counts as a patient."
+            f"{folds} folds. Lower folds or, if the wrong column or part of the path was taken for "
+            "the patient, name the right one with data.group or data.pattern."
         )
     return [fold_of == fold for fold in range(folds)]
 

@@ -2,64 +2,93 @@
 
 import os
 import re
-from dataclasses import dataclass
+from collections import Counter, deque
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from mammojax.data.decoding import IMAGE_SUFFIXES, is_dicom
+from mammojax.data.dicom import set_aside
 from mammojax.data.sheet import TABLE_SUFFIXES
 from mammojax.errors import InputError, listing
+from mammojax.files import is_our_output
 
 MAX_FILES = 1_000_000
 
 _CLUTTER = re.compile(r"\..*|~\$.*|__macosx|thumbs\.db|desktop\.ini|dicomdir", re.IGNORECASE)
-_MASK_FILE = re.compile(r"(.+)[_ -]mask(?:[_ -]?\d+)?", re.IGNORECASE)
-_MASK_FOLDERS = {"mask", "masks"}
+_MASK_NAME = re.compile(
+    r"(.*/)?masks?/.*|.*[^/][_ -]mask(?:[_ -]?\d+)?\.[^./]*", re.IGNORECASE | re.DOTALL
+)
 
 
 @dataclass(frozen=True)
 class Tree:
-    """Paths are sorted, and include `root`."""
+    """Paths include `root`.
+
+    Attributes:
+        masks: the images that are called masks. Others may yet turn out to be masks by content.
+        set_aside: the DICOM files that are no samples, each with its kind in plural.
+    """
 
     root: Path
     images: list[Path]
     masks: list[Path]
     others: list[Path]
+    set_aside: dict[Path, str] = field(default_factory=dict)
 
     def id_of(self, path: Path) -> str:
-        # A name that is not valid Unicode could not be written to a CSV.
-        return os.fsencode(path.relative_to(self.root).as_posix()).decode(errors="backslashreplace")
+        return id_within(self.root, path)
 
-    def unread_note(self) -> list[str]:
+    def unread_notes(self) -> list[str]:
         """Names the files that may have been meant as samples."""
         unread = [self.id_of(p) for p in self.others if p.suffix.lower() not in TABLE_SUFFIXES]
-        note = f"{len(unread)} file(s) are not images of a known format: {listing(unread, 3)}."
-        return [note] if unread else []
+        kinds = [f"{count} {kind}" for kind, count in Counter(self.set_aside.values()).items()]
+        return [
+            *[f"{len(unread)} file(s) are not images of a known format: {listing(unread, 3)}."]
+            * bool(unread),
+            *[f"Set aside, as no samples: {listing(kinds)}."] * bool(kinds),
+        ]
+
+
+def id_within(folder: Path, path: Path) -> str:
+    text, start = str(path), f"{folder}{os.sep}"
+    relative = text.removeprefix(start) if text.startswith(start) else os.path.relpath(text, folder)
+    # A name that is not valid Unicode could not be written to a CSV.
+    return os.fsencode(relative.replace(os.sep, "/")).decode(errors="backslashreplace")
 
 
 def scan(root: Path) -> Tree:
-    tree, count = Tree(root, [], [], []), 0
-    for folder, subfolders, names in os.walk(root, onerror=_raise, followlinks=True):
-        here = Path(folder)
-        subfolders[:] = sorted(
-            name
-            for name in subfolders
-            # A link back up the tree would never end.
-            if not (
-                _CLUTTER.fullmatch(name) or here.resolve().is_relative_to((here / name).resolve())
-            )
-        )
-        count += len(names)
-        if count > MAX_FILES:
-            raise InputError(f"{root}: holds more than {MAX_FILES:,} files.")
-        in_mask_folder = bool(_MASK_FOLDERS & {p.lower() for p in here.relative_to(root).parts})
-        for path in (here / name for name in sorted(names) if not _CLUTTER.fullmatch(name)):
-            if not is_image(path):
-                tree.others.append(path)
-            elif in_mask_folder or _MASK_FILE.fullmatch(path.stem):
-                tree.masks.append(path)
-            else:
-                tree.images.append(path)
+    tree = Tree(root, [], [], [])
+    for path in _files(root):
+        if not is_image(path):
+            tree.others.extend([] if is_our_output(path) else [path])
+        elif _MASK_NAME.fullmatch(tree.id_of(path)):
+            tree.masks.append(path)
+        else:
+            tree.images.append(path)
+    tree.set_aside.update(set_aside(tree.images))
+    if tree.set_aside:
+        tree.images[:] = [path for path in tree.images if path not in tree.set_aside]
     return tree
+
+
+def _files(root: Path) -> list[Path]:
+    """Each folder's files, then its folders', by name. A folder counts once, however linked."""
+    seen = set(root.resolve().parents)
+    waiting, found, count = deque([root]), {}, 0
+    while waiting:
+        folder = waiting.popleft()
+        if (real := folder.resolve()) in seen or (folder != root and is_our_output(folder)):
+            continue
+        seen.add(real)
+        with os.scandir(folder) as entries:
+            kept = sorted((e for e in entries if not _CLUTTER.fullmatch(e.name)), key=os.fspath)
+        found[folder.parts] = [folder / entry.name for entry in kept if not entry.is_dir()]
+        if (count := count + len(kept)) > MAX_FILES:
+            raise InputError(f"{root}: holds more than {MAX_FILES:,} files.")
+        # Links wait to the end, so that a folder is known by its own path where it has one.
+        waiting.extendleft(Path(e) for e in reversed(kept) if e.is_dir() and not e.is_symlink())
+        waiting.extend(Path(e) for e in kept if e.is_dir() and e.is_symlink())
+    return [path for parts in sorted(found) for path in found[parts]]
 
 
 def is_image(path: Path) -> bool:
@@ -71,16 +100,7 @@ def is_image(path: Path) -> bool:
         return is_dicom(file)
 
 
-def masked_image(mask: Path) -> tuple[str, ...]:
-    """The `image_key` of the image that a mask belongs to."""
-    match = _MASK_FILE.fullmatch(mask.stem)
-    return image_key(mask.with_stem(match[1]) if match else mask)
-
-
-def image_key(path: Path) -> tuple[str, ...]:
-    parts = (part.lower() for part in (*path.parent.parts, path.stem))
-    return tuple(part for part in parts if part not in {"image", "images", *_MASK_FOLDERS})
-
-
-def _raise(error: OSError) -> None:
-    raise error
+def without_suffix(name: str) -> str:
+    """A path or a cell without an image's extension. Other dots stay, as those of a UID."""
+    stem, dot, ending = name.rpartition(".")
+    return stem if dot + ending.lower() in IMAGE_SUFFIXES else name

@@ -243,7 +243,7 @@ class Recipe:
                 raise InputError(
                     f"{dataset.name}: holds a table, but model {self.name!r} takes images."
                 )
-            return TableInput(dataset.inputs.schema)
+            return TableInput(dataset.inputs.schema, dataset.inputs.missing)
         if self.image_size is None:
             raise InputError(
                 f"{dataset.name}: holds images, but model {self.name!r} has no image_size, so it "

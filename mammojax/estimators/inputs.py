@@ -27,7 +27,10 @@ IMAGE_FEATURES = ("pixels", "hog", *BACKBONES)
 
 @dataclass(frozen=True)
 class TableInput:
+    """`missing` are the words that stood for an empty cell in the training data."""
+
     columns: Schema
+    missing: Sequence[str] = ()
 
     def of(self, features: Features) -> np.ndarray:
         return features.values

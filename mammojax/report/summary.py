@@ -5,10 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from mammojax.errors import listing
 from mammojax.evaluation import Estimate
 from mammojax.evaluation.intervals import FEWEST_GROUPS, negated
 from mammojax.evaluation.metrics import HEADLINE as HEADLINE
 
+SHORTCUTS = "size, bit depth, device, site, marks and the pixels outside the tissue"
 DISCLAIMER = "Research software, not a medical device."
 
 # For the first models in rank, told apart under colour blindness too. The others are grey.
@@ -20,7 +22,13 @@ _LEFT_OUT = {
     "same_group_as_a_duplicate": "in the same group as such a duplicate",
     "class_unknown_to_model": "of a class that the model lacks",
 }
-_TITLES = {"auc": "AUC", "macro_auc": "Macro AUC", "f1": "F1", "weighted_f1": "Weighted F1"}
+_TITLES = {
+    "auc": "AUC",
+    "macro_auc": "Macro AUC",
+    "f1": "F1",
+    "weighted_f1": "Weighted F1",
+    "auc_over_shortcuts": "AUC over shortcuts",
+}
 
 
 def title(metric: str) -> str:
@@ -144,8 +152,19 @@ def answer(metrics: dict[str, Any]) -> list[str]:
             f"These figures may be too high: {shared} test sample(s) have their group in "
             "training too."
         )
+    lines[1:1] = _shortcut_answer(metrics, best)
     lines += _missing_intervals(metrics) + _comparison_answer(metrics)
     return lines + describe_external(metrics)
+
+
+def _shortcut_answer(metrics: dict[str, Any], best: str) -> list[str]:
+    gain = metrics["models"][best].get("auc_over_shortcuts")
+    if not gain or gain["value"] is None or (gain["low"] or 0) > 0:
+        return []
+    return [
+        f"It does not clearly beat the shortcuts: {SHORTCUTS} give an AUC of "
+        f"{in_words(metrics['shortcuts']['auc'])} by themselves. `audit` shows which of them do."
+    ]
 
 
 def _against_chance(auc: Estimate, protocol: str) -> str:
@@ -256,7 +275,12 @@ def describe_external(metrics: dict[str, Any]) -> list[str]:
 
 
 def scores_by_row(metrics: dict[str, Any]) -> dict[str, dict[str, Estimate]]:
-    return {**metrics["models"], "majority class": metrics["baseline"]}
+    return metrics["models"] | baselines(metrics)
+
+
+def baselines(metrics: dict[str, Any]) -> dict[str, dict[str, Estimate]]:
+    shortcuts = {"shortcuts": metrics["shortcuts"]} if metrics.get("shortcuts") else {}
+    return shortcuts | {"majority class": metrics["baseline"]}
 
 
 def describe_counts(data: dict[str, Any]) -> str:
@@ -275,7 +299,16 @@ def describe_data(data: dict[str, Any]) -> list[str]:
         lines.append("The data names no patients, so two groups may still come from one person.")
     if data["training_only"]:
         lines.append(f"{data['training_only']} augmented copies train but are never scored.")
-    return lines + data["notes"]
+    return lines + describe_roles(data["roles"]) + data["notes"]
+
+
+def describe_roles(roles: dict[str, str]) -> list[str]:
+    """One line on what the columns and the parts of the paths were taken for."""
+    names: dict[str, list[str]] = {}
+    for name, role in roles.items():
+        names.setdefault(role, []).append(f"'{name}'")
+    parts = [f"{role}: {listing(own, 6)}" for role, own in names.items()]
+    return [f"Read as {'; '.join(parts)}."] * bool(parts)
 
 
 def describe_audit(findings: dict[str, Any]) -> list[str]:
@@ -298,6 +331,13 @@ def describe_audit(findings: dict[str, Any]) -> list[str]:
             f"{split['test']} test samples have their group in training too"
             + ("." if shared is None else f", and {shared} patient(s) are on both sides.")
         )
+    areas = (findings["shortcuts"] or {}).items()
+    if telling := [f"{name} {in_words(auc)}" for name, auc in areas if (auc["low"] or 0) > 0.5]:
+        lines.append(
+            f"Shortcuts that predict the class without the tissue, by AUC: {'; '.join(telling)}."
+        )
+    elif areas:
+        lines.append(f"No shortcut clearly predicts the class: {SHORTCUTS} were tried.")
     if unreadable := findings["unreadable"]:
         lines.append(f"{len(unreadable)} image(s) cannot be read, which would stop a run.")
     return lines

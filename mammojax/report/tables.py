@@ -54,7 +54,11 @@ def latex(metrics: dict[str, Any]) -> str:
         small = (span and rf"{{\scriptsize {span.replace(' to ', '--')}}}" for span in intervals)
         lines.append(" & ".join([name.translate(_LATEX), *values]) + r" \\[-3pt]")
         lines.append(" & ".join(["", *small]) + r" \\")
-    data = metrics["data"] | {"name": summary.short_name(metrics["data"]["name"]), "notes": []}
+    data = metrics["data"] | {
+        "name": summary.short_name(metrics["data"]["name"]),
+        "notes": [],
+        "roles": {},
+    }
     caption = " ".join(summary.describe_run(metrics | {"data": data})).translate(_LATEX)
     return "\n".join(
         [

@@ -1,118 +1,251 @@
-"""A folder for each class, which is also how BUSI and Mammogram Mastery come."""
+"""The user's own images: in class folders, with tables, or both. BUSI and BUS-UCLM come so too."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from mammojax.data.annotations import Annotation
-from mammojax.data.classes import KNOWN_NAMES
-from mammojax.data.columns import MAX_CLASSES, side_of
-from mammojax.data.listing import Entry, Listing, incomplete
-from mammojax.data.readers.names import original_of, patient_in
-from mammojax.data.sources import FileSource
-from mammojax.data.spelling import value_key
-from mammojax.data.tree import Tree, image_key, masked_image
-from mammojax.errors import InputError, listing
+import numpy as np
 
-Places = dict[Path, tuple[str, str | None]]
+from mammojax.data.annotations import Annotation, Box, looks_like_mask
+from mammojax.data.boxes import yolo_boxes
+from mammojax.data.classes import span
+from mammojax.data.columns import read_columns
+from mammojax.data.dataset import DataOptions, running_numbers
+from mammojax.data.images import ImageInfo, survey, thumbnail
+from mammojax.data.labels import Labels, label_candidates
+from mammojax.data.listing import Entry, Listing, incomplete
+from mammojax.data.problems import Problems
+from mammojax.data.readers.described import Described, describe, joined, mask_columns
+from mammojax.data.readers.joining import Names
+from mammojax.data.readers.masks import pair_masks
+from mammojax.data.readers.paths import Paths, is_shown, read_paths
+from mammojax.data.sheet import TABLE_SUFFIXES, Sheet, read_sheet
+from mammojax.data.sources import FileSource
+from mammojax.data.tree import Tree
+from mammojax.errors import InputError, listing
 
 _BUSI_STEM = re.compile(r"(benign|malignant|normal) \(\d+\)", re.IGNORECASE)
 _MASTERY_STEM = re.compile(r"img \(\d+\)(_\w+)?", re.IGNORECASE)
-_AUGMENTED = {"augmented", "augmented-dataset"}
-# Folders that are neither a class nor a patient.
-_NEUTRAL = {"image", "images", "original", "originals", "original-dataset", *_AUGMENTED}
-_NO_PATIENT = {"cc", "mlo", "left", "right", "mass", "masses", "calc", "calcifications"}
+_MOST_TABLES = 100
 
 
-def read_folders(tree: Tree) -> Listing:
-    masks = defaultdict(list)
-    for path in tree.masks:
-        masks[masked_image(path)].append(FileSource(path))
-    is_busi = all(_BUSI_STEM.fullmatch(path.stem) for path in tree.images)
-    if is_busi and len({path.parent for path in tree.images}) == 1:
-        places: Places = {path: (path.stem.split()[0], None) for path in tree.images}
-    else:
-        places = class_folders(tree)
+class Files:
+    """A tree's images and masks, told apart by their content.
 
-    entries = []
-    for path in tree.images:
-        folders = path.parent.relative_to(tree.root).parts
-        label, patient = places[path]
-        side = next(filter(None, map(side_of, folders)), "")
-        stem, is_copy = original_of(path.stem)
-        own_masks = tuple(masks.get(image_key(path), ()))
+    Args:
+        sizes: that will be asked for, to be cached in the one pass that decodes.
+    """
+
+    def __init__(self, tree: Tree, sizes: Sequence[int]) -> None:
+        self.paths = tree.images + tree.masks
+        self.names = Names([tree.id_of(path) for path in self.paths])
+        self.named_masks = set(range(len(tree.images), len(self.paths)))
+        self.infos = survey([FileSource(path) for path in tree.images], sizes)
+        self.flat, self.blank = set(self.named_masks), set()
+        for row, info in enumerate(self.infos):
+            if isinstance(info, ImageInfo) and looks_like_mask(small := thumbnail(info)):
+                self.flat.add(row)
+                self.blank.update([] if small.any() else [row])
+
+    def masks(self, listed: Sequence[int] = ()) -> dict[int, int | None]:
+        """Each mask's place, with its image's. A table has `listed` some as masks."""
+        return pair_masks(self.names.ids, self.flat, self.blank, {*self.named_masks, *listed})
+
+
+def read_images(
+    tree: Tree,
+    options: DataOptions,
+    sizes: Sequence[int] = (),
+    table: Sheet | None = None,
+    needs_labels: bool = True,
+) -> Listing:
+    """The images of `tree`, joined to `table`, or else to whichever of its tables fit them."""
+    problems, files = Problems(table.name if table else str(tree.root)), Files(tree, sizes)
+    sidecars, notes = _sidecar_boxes(tree), tree.unread_notes()
+    sheets = [table] if table else _tables_within(tree, sidecars, options, notes)
+    sheets = [sheet.blanked(options.missing) for sheet in sheets]
+    listed = [mask_columns(own, files.names, files.flat, tree.root, options) for own in sheets]
+    masks = files.masks([row for own in listed for _, pairs in own for row in pairs["image"]])
+    places = [row for row in range(len(files.paths)) if row not in masks]
+    if not places:
+        raise InputError(f"{tree.root}: holds masks, but no images. {' '.join(notes)}")
+    names = Names([files.names.ids[row] for row in places])
+
+    found = [joined(*own, names, tree.root, options) for own in zip(sheets, listed, strict=True)]
+    if idle := [Path(own.name).name for own, fit in zip(sheets, found, strict=True) if not fit]:
+        if table:
+            raise InputError(f"{table.name}: no column matches the images under {tree.root}.")
+        notes.append(f"Not used, since no column matches the images' names: {listing(idle, 3)}.")
+    tables = [own for own in found if own]
+    paths = read_paths(tree.root, names.ids, options)
+    are_labelled = paths.labels is not None and all(map(span, set(paths.labels)))
+    described = describe(tables, names.ids, options, problems, are_labelled) if tables else None
+    if described is None and (options.label or options.group or options.mask):
+        raise InputError(
+            f"{tree.root}: class folders have no columns for data.label, data.group or data.mask "
+            "to name. Name a table with data.table, or parts of the paths with data.pattern."
+        )
+
+    kept = np.arange(len(places))
+    if described and not described.listed.all():
+        strays = [names.ids[row] for row in np.flatnonzero(~described.listed).tolist()]
+        fate = "and are left out" if described.labels else "and keep what their paths say"
+        notes.append(
+            f"{len(strays)} image(s) in the folder are not in {described.sheet.name}, {fate}: "
+            f"{listing(strays, 3)}."
+        )
+        kept = kept[described.listed] if described.labels else kept
+    ids = [names.ids[row] for row in kept.tolist()]
+    paths = paths if len(ids) == len(places) else read_paths(tree.root, ids, options)
+    labels = _labels(paths, described, kept, options, notes)
+    if labels is None and needs_labels:
+        if described and options.label:
+            described.sheet.find(options.label, "data.label")
+        columns = f" The table has {listing(described.sheet.cells, 40)}." if described else ""
+        problems.add(
+            f"{paths.no_labels} Put each class in a folder of its own, add a table of file and "
+            f"label, or name the class's part of the path with data.pattern.{columns}",
+            **{"label": "COLUMN"} if described else {},
+        )
+    labels = labels or Labels.none(len(ids))
+
+    own_masks: dict[int | None, list[int]] = defaultdict(list)
+    for mask, image in sorted(masks.items()):
+        own_masks[image].append(mask)
+    entries, sides, columns_read = [], paths.sides, None
+    if described:
+        sheet = replace(described.sheet, cells=described.sheet.cells.iloc[kept])
+        columns_read = read_columns(sheet, options, described.taken)
+        sides = np.where(columns_read.sides == "", sides, columns_read.sides)
+        notes += described.notes
+    listed_masks, listed_boxes = (described.masks, described.boxes) if described else ({}, {})
+    for at, row in enumerate(kept.tolist()):
+        path = files.paths[places[row]]
+        mask_rows = listed_masks.get(row) or own_masks.get(places[row], [])
+        boxes = listed_boxes.get(row) or (sidecars.get(_sidecar_key(path), []) if sidecars else [])
+        sources = tuple(FileSource(files.paths[own]) for own in dict.fromkeys(mask_rows))
+        marks = Annotation(masks=sources, boxes=tuple(dict.fromkeys(boxes)))
         entries.append(
             Entry(
-                id=tree.id_of(path),
+                id=ids[at],
                 source=FileSource(path),
-                label=label,
-                patient=patient_in(path.stem)
-                if patient is None
-                else patient_in(patient) or value_key(patient),
-                # Numbering often starts again in each class and on each side.
-                family=(side, value_key(label), patient, stem),
-                is_copy=is_copy or bool(_AUGMENTED & set(map(value_key, folders))),
-                side=side,
-                annotation=Annotation(masks=own_masks) if own_masks else None,
+                label=labels.values[at],
+                family=paths.families[at],
+                is_copy=paths.is_copy[at],
+                side=sides[at],
+                annotation=marks if sources or boxes else None,
             )
         )
+    name, shortfall = _known_set(entries, tree, table)
+    roles = dict(paths.roles)
+    for clue in filter(is_shown, paths.clues):
+        is_label = np.array_equal(running_numbers(clue.grouping), running_numbers(labels.values))
+        roles.setdefault(clue.name, "label" if is_label else "not used" if clue.recurring else "id")
+    listing_ = Listing(
+        name,
+        entries,
+        notes + shortfall + _annotation_notes(entries, len(masks)),
+        labels.positive,
+        disease=labels.disease,
+        clues=paths.clues,
+        roles=roles,
+        fields=paths.fields,
+        columns=columns_read,
+        problems=problems,
+        surveyed=[files.infos[places[row]] for row in kept],
+    )
+    if len(tables) == 1 and tables[0].join.by_file:
+        # In the table's order, so that it decides the folds whatever the file system does.
+        first_rows = tables[0].join.pairs.groupby("image")["row"].min().reindex(kept)
+        listing_ = listing_.rows(np.argsort(first_rows.fillna(np.inf).to_numpy(), kind="stable"))
+    return listing_
 
-    name, notes = str(tree.root), tree.unread_note()
-    classes = {value_key(entry.label) for entry in entries}
-    if is_busi:
-        name, notes = "BUSI", notes + incomplete("BUSI", len(entries), 780)
-    elif classes == {"cancer", "non-cancer"} and all(
-        _MASTERY_STEM.fullmatch(p.stem) for p in tree.images
+
+def _labels(
+    paths: Paths, described: Described | None, kept: np.ndarray, options: DataOptions, notes: list
+) -> Labels | None:
+    """The table's labels, or else those of the paths."""
+    if not (described and described.labels):
+        return None if paths.labels is None or options.label else Labels(paths.labels)
+    labels = described.labels._replace(values=described.labels.values[kept])
+    pairs = Counter(() if paths.labels is None else zip(paths.labels, labels.values, strict=True))
+    spans = ((span(ours), span(theirs), count) for (ours, theirs), count in pairs.items())
+    if clashes := sum(count for a, b, count in spans if a and b and not a & b):
+        notes.append(f"For {clashes} image(s) the path gives another class; the table is followed.")
+    return labels
+
+
+def _tables_within(
+    tree: Tree, sidecars: dict, options: DataOptions, notes: list[str]
+) -> list[Sheet]:
+    paths = [
+        path
+        for path in tree.others
+        if path.suffix.lower() in TABLE_SUFFIXES and _sidecar_key(path) not in sidecars
+    ]
+    if len(paths) > _MOST_TABLES:
+        paths = [path for path in paths if path.parent == tree.root][:_MOST_TABLES]
+    sheets = []
+    for path in paths:
+        try:
+            sheets.append(read_sheet(path, lambda sheet: label_candidates(sheet, options)))
+        except InputError as error:
+            # A damaged table of these images may hold their patients.
+            with path.open("rb") as file:
+                start = file.read(2**20).lower()
+            stems = (own.stem.lower().encode(errors="replace") for own in tree.images[:200])
+            is_table = path.suffix.lower() != ".txt"
+            if is_table and (
+                path.suffix.lower() != ".csv" or any(len(s) > 0 and s in start for s in stems)
+            ):
+                raise
+            notes += [f"Not used: {error}"] * is_table
+    return sheets
+
+
+def _sidecar_boxes(tree: Tree) -> dict[tuple[str, ...], list[Box]]:
+    """The boxes of each text file that is named as an image is, beside it or under `labels/`."""
+    texts = [path for path in tree.others if path.suffix.lower() == ".txt"]
+    images = set(map(_sidecar_key, tree.images)) if texts else set()
+    found = {}
+    for path in (path for path in texts if _sidecar_key(path) in images):
+        with suppress(OSError):
+            found[_sidecar_key(path)] = yolo_boxes(path) or []
+    return found
+
+
+def _sidecar_key(path: Path) -> tuple[str, ...]:
+    return *(part for part in path.parts[:-1] if part not in ("images", "labels")), path.stem
+
+
+def _annotation_notes(entries: list[Entry], mask_count: int) -> list[str]:
+    marks = [entry.annotation for entry in entries if entry.annotation]
+    paired = {mask for own in marks for mask in own.masks}
+    notes = []
+    if mask_count:
+        idle = mask_count - len(paired)
+        notes.append(
+            f"{len(paired)} mask(s) belong to {sum(bool(own.masks) for own in marks)} image(s)"
+            + (f", and {idle} to none." if idle else ".")
+        )
+    if boxes := [len(own.boxes) for own in marks if own.boxes]:
+        notes.append(f"{sum(boxes)} box(es) belong to {len(boxes)} image(s).")
+    return notes
+
+
+def _known_set(entries: list[Entry], tree: Tree, table: Sheet | None) -> tuple[str, list[str]]:
+    """The data set's name, and a note if a published one is incomplete."""
+    if table and Path(table.name).parent == tree.root:
+        return table.name, []
+    stems = (Path(entry.id).stem for entry in entries)
+    if all(_BUSI_STEM.fullmatch(Path(entry.id).stem) for entry in entries):
+        return "BUSI", incomplete("BUSI", len(entries), 780)
+    if {e.label for e in entries} == {"cancer", "non-cancer"} and all(
+        map(_MASTERY_STEM.fullmatch, stems)
     ):
         name, originals = "Mammogram Mastery", len({entry.family for entry in entries})
-        notes += incomplete(name, originals, 745, "original images")
-    return Listing(name, entries, notes)
-
-
-def class_folders(tree: Tree) -> Places:
-    """Each image's class, and its patient's folder if it has one."""
-    folders = {
-        parent: [
-            name
-            for name in parent.relative_to(tree.root).parts
-            if not side_of(name) and value_key(name) not in _NEUTRAL
-        ]
-        for parent in {path.parent for path in tree.images}
-    }
-    # Archives wrap the classes in folders of their own.
-    while len(first := {tuple(names[:1]) for names in folders.values() if names}) == 1:
-        if value_key(first.pop()[0]) in KNOWN_NAMES:
-            break
-        folders = {parent: names[1:] for parent, names in folders.items()}
-
-    level = _class_level(list(folders.values()))
-    if loose := [tree.id_of(path) for path in tree.images if len(folders[path.parent]) <= level]:
-        raise InputError(
-            f"{tree.root}: {len(loose)} image(s) lie in no class folder: {listing(loose, 3)}. Put "
-            "each class in a folder of its own, or pass a table of path and label as --data."
-        )
-    if len(classes := {names[level] for names in folders.values()}) > MAX_CLASSES:
-        raise InputError(
-            f"{tree.root}: {len(classes)} folders are too many to be classes. If they are "
-            "patients, pass a table of path, label and patient as --data."
-        )
-    places = {}
-    for parent, names in folders.items():
-        # The patient is the folder under the class, or else the one above it.
-        others = names[level + 1 :] + names[:level][::-1]
-        places[parent] = (
-            names[level],
-            next((n for n in others if value_key(n) not in _NO_PATIENT), None),
-        )
-    return {path: places[path.parent] for path in tree.images}
-
-
-def _class_level(folders: list[list[str]]) -> int:
-    """The depth of the class folders: where known class names are, or else the top."""
-    depth = max(map(len, folders))
-    levels = [{value_key(names[i]) for names in folders if i < len(names)} for i in range(depth)]
-    for level, names in enumerate(levels):
-        if names & KNOWN_NAMES:
-            return level
-    # As in patient/0 and patient/1.
-    return int(depth > 1 and levels[1] == {"0", "1"} and len(levels[0]) > 2)
+        return name, incomplete(name, originals, 745, "original images")
+    return str(tree.root), []

@@ -3,9 +3,7 @@
 import re
 
 _MIAS_FILM = re.compile(r"(?<![a-z])mdb(\d{3})(?!\d)", re.IGNORECASE)
-_PATIENT = re.compile(
-    r"(?<![a-z])(?:(?:patient|subject)[ _-]?(\d+)|p_(\d{5}))(?!\d)", re.IGNORECASE
-)
+_PATIENT = re.compile(r"(?<![a-z])p_(\d{5})(?!\d)", re.IGNORECASE)
 _OPERATIONS = (
     "aug|augmented|copy|flip|flipped|fliplr|flipud|hflip|vflip|mirror|rot|rotate|rotated|zoom|"
     "resize|crop|shift|shear|blur|gaussianblur|noise|additivegaussiannoise|dropout|bright|"
@@ -22,11 +20,11 @@ def mias_film(name: str) -> int | None:
 
 
 def patient_in(name: str) -> str | None:
-    """The patient in `mdb004` (films 3 and 4 are one woman), `P_00038_LEFT` or `patient 7`."""
+    """The patient in MIAS's `mdb004` (films 3 and 4 are one woman) or CBIS-DDSM's `P_00038`."""
     if (film := mias_film(name)) is not None:
         return f"mias {(film + 1) // 2}"
     match = _PATIENT.search(name)
-    return f"patient {int(match[1] or match[2])}" if match else None
+    return f"patient {int(match[1])}" if match else None
 
 
 def original_of(stem: str) -> tuple[str, bool]:
