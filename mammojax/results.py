@@ -145,7 +145,9 @@ def score_folds(
         "models": scores,
         BASELINE: {key: estimate(values) for key, values in baseline.items()},
         SHORTCUTS: by_shortcuts,
-        "comparisons": compare_models(predictions, draws, positive, _test_to_train(dataset, folds)),
+        "comparisons": compare_models(
+            predictions, draws, positive, _test_to_train(dataset, folds), cross_validated
+        ),
         "subgroups": score_subgroups(predictions, subgroups, classes, positive, headlines),
         "per_patient": score_patients(predictions, positive, headlines),
         "splits": [split_counts(dataset, split) for split in splits],

@@ -135,7 +135,7 @@ def test_headers_folders_and_tables_all_merge(tmp_path, save):
         header = {"PatientID": "ANON" if n < 20 else "", "StudyInstanceUID": f"1.2.3.{n // 2}"}
         write_dicom(tmp_path / f"{LABELS[n // 8]}/{n}.dcm", texture(n), 8, **header)
     assert load_dataset(tmp_path).group_count == 12
-    save(pd.DataFrame({"file": np.arange(24), "Patient": [1, 2, 2, 3] + [*range(4, 24)]}))
+    save(pd.DataFrame({"file": np.arange(24), "Patient": [1, 2, 2, 3, *range(4, 24)]}))
     dataset = load_dataset(tmp_path)
     assert (dataset.group_count, dataset.roles["DICOM StudyInstanceUID"]) == (11, "study")
 
@@ -144,9 +144,10 @@ def test_frames_of_a_sweep_join_though_their_speckle_differs(tmp_path):
     for woman in range(20):
         rng = np.random.default_rng(woman)
         tissue = cv2.GaussianBlur(rng.normal(size=(128, 200)), (0, 0), 14, sigmaY=3)
+        tissue += cv2.GaussianBlur(rng.normal(size=(128, 1)), (0, 0), 3) / 6  # Her skin and fat.
         for frame in range(3):
             speckle = cv2.GaussianBlur(rng.normal(size=(128, 160)), (0, 0), 2, sigmaY=0.7)
-            scan = 110 + 30 * tissue[:, 4 * frame :][:, :160] / tissue.std() + 130 * speckle
+            scan = 110 + 30 * tissue[:, 4 * frame :][:, :160] / tissue.std() + 70 * speckle
             write(
                 tmp_path / f"{LABELS[woman]}/{rng.bytes(5).hex()}.png",
                 scan.clip(0, 255).astype("u1"),

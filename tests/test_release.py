@@ -148,8 +148,8 @@ def test_the_default_workdir_is_found_under_its_old_name(commands, cli, tmp_path
 
 
 def test_a_workdir_with_other_groups_is_left_whole(again, tmp_path, monkeypatch):
-    def coarser(*arguments):
-        dataset = load_dataset(*arguments)
+    def coarser(*arguments, **options):
+        dataset = load_dataset(*arguments, **options)
         return replace(dataset, groups=dataset.groups // 2)
 
     monkeypatch.setattr(experiment, "load_dataset", coarser)

@@ -94,7 +94,7 @@ def looks_like_mask(pixels: np.ndarray) -> bool:
     flat = grey[spread < 20]
     if len(flat) < grey.size / 2:
         return False
-    counts = np.bincount(flat, minlength=256)
+    counts = np.bincount(flat.clip(16, 239), minlength=256)  # A JPEG's ripples, too.
     areas = []
     for _ in range(_MOST_SHADES):
         near = slice(max(0, counts.argmax() - 3), counts.argmax() + 4)

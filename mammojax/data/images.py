@@ -21,8 +21,6 @@ from mammojax.errors import InputError
 from mammojax.parallel import in_parallel
 
 THUMBNAIL_SIZE = 256
-# Renumber this when decoding changes. Views are filed by their pixels, so they stay valid.
-_RECORD = "info-2.json"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -42,10 +40,6 @@ class ImageInfo(Origin):
     colour: float
     is_blank: bool
     has_hot_pixels: bool
-
-    @property
-    def patient(self) -> str | None:
-        return self.keys.get("PatientID")
 
 
 def resize(pixels: np.ndarray, height: int, width: int) -> np.ndarray:
@@ -83,7 +77,7 @@ def _prepare(source: Source, sizes: Sequence[int]) -> ImageInfo:
         stamp = source.stamp()
     except OSError as error:
         raise InputError(error.strerror) from error
-    record = cache_path(hashlib.sha256(os.fsencode(stamp)).hexdigest(), _RECORD)
+    record = cache_path(hashlib.sha256(os.fsencode(stamp)).hexdigest(), "info.json")
     views = ["thumbnail", *sizes]
     if known := read_entry(record):
         info = ImageInfo(**json.loads(known))

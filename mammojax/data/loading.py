@@ -148,7 +148,7 @@ def find_images(source: str | Path, crops: bool, sizes: Sequence[int] = ()) -> d
     if isinstance(tree, Listing):
         return {entry.id: entry.source for entry in tree.entries}
 
-    files, notes = Files(tree, sizes), tree.unread_notes()
+    files, notes = Files(tree, sizes), tree.unread_notes(100)
     columns = mask_columns(sheet, files.names, files.flat, tree.root, options) if sheet else []
     masks = files.masks([row for _, pairs in columns for row in pairs["image"]])
     images = {own: row for row, own in enumerate(files.names.ids) if row not in masks}

@@ -91,6 +91,11 @@ def protocol_splits(
     """The splits of a run. A copy of a known original goes where it goes, and is never scored."""
     originals = np.flatnonzero(dataset.is_original)
     has_official = set(dataset.official_split) >= {"train", "test"}
+    if protocol == "grouped" and dataset.official_only and not has_official:
+        raise InputError(
+            f"{dataset.name} can only be tested on its official split. Add the files of its other "
+            "side."
+        )
     splits = []
     for repeat in range(repeats):
         repeat_seed = int(np.random.default_rng([seed, repeat]).integers(2**31))

@@ -38,12 +38,12 @@ class Tree:
     def id_of(self, path: Path) -> str:
         return id_within(self.root, path)
 
-    def unread_notes(self) -> list[str]:
+    def unread_notes(self, most: int = 3) -> list[str]:
         """Names the files that may have been meant as samples."""
         unread = [self.id_of(p) for p in self.others if p.suffix.lower() not in TABLE_SUFFIXES]
         kinds = [f"{count} {kind}" for kind, count in Counter(self.set_aside.values()).items()]
         return [
-            *[f"{len(unread)} file(s) are not images of a known format: {listing(unread, 3)}."]
+            *[f"{len(unread)} file(s) are not images of a known format: {listing(unread, most)}."]
             * bool(unread),
             *[f"Set aside, as no samples: {listing(kinds)}."] * bool(kinds),
         ]

@@ -11,6 +11,7 @@ import numpy as np
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
 from mammojax.layers import Curves, host, kan_forward
+from mammojax.training.compilation import enable_x64
 from mammojax.training.lbfgs import lbfgs
 
 _ROWS_AT_ONCE = 2048
@@ -41,7 +42,7 @@ def edge_roughness(coef: np.ndarray, roughness: np.ndarray) -> np.ndarray:
 
 def by_lbfgs(network: list[Curves], problem: Problem, steps: int) -> list[Curves]:
     """L-BFGS on the device, in float64. A step costs as much as a gradient."""
-    with jax.enable_x64():
+    with enable_x64():
         coefs = [curves.coef for curves in network]
         best = lbfgs(_loss_on_device, coefs, network, problem, steps=steps, tolerance=1e-3)
     return _with_coefs(network, jax.tree.map(np.array, best.params))

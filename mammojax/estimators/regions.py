@@ -29,8 +29,6 @@ from mammojax.imaging.filters import rim
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-# Raise this when `mammojax.imaging` changes its regions or their features.
-_CACHE_VERSION = 2
 _MASK_SIZE = 256
 # A region that hits a lesion has at most this many times its area.
 _LARGEST_HIT = 4
@@ -145,7 +143,7 @@ class RegionClassifier(TakesImages, ClassifierMixin, BaseEstimator):
             return tables
 
         if isinstance(images, ImageArray):
-            kind = f"regions {_CACHE_VERSION} {self.ultrasound_}"
+            kind = f"regions {self.ultrasound_}"
             tables = cached_features(images, kind, compute)
         else:
             tables = compute(images)

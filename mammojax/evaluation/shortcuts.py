@@ -77,7 +77,7 @@ def _outside(image: np.ndarray) -> np.ndarray:
     level = int(np.bincount(image.ravel()).argmax())
     contrast = cv2.absdiff(image, np.full_like(image, level))
     tissue = cv2.morphologyEx(
-        np.uint8(contrast > _TOLERANCE), cv2.MORPH_OPEN, np.ones((5, 5), "u1")
+        (contrast > _TOLERANCE).view("u1"), cv2.MORPH_OPEN, np.ones((5, 5), "u1")
     )
     outlines = cv2.findContours(tissue, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
     inside = np.zeros_like(image)
@@ -88,5 +88,5 @@ def _outside(image: np.ndarray) -> np.ndarray:
     is_outside = inside == 0
     if np.mean(is_outside & (contrast <= _TOLERANCE)) < _LEAST_BACKGROUND:
         return np.zeros(3 + _GRID**2)
-    by_cell = resize(np.float32(contrast * is_outside), _GRID, _GRID).ravel()
+    by_cell = resize((contrast * is_outside).astype("f4"), _GRID, _GRID).ravel()
     return np.array([level, is_outside.mean(), contrast[is_outside].std(), *by_cell])

@@ -117,6 +117,10 @@ def find_keys(
         is_numbered = clue.place == "folder" and clue.numbers is not None
         if not found.of("patient", "study") or (is_numbered and _is_confined(clue, classes)):
             found.add(clue, clue.unit)
+    for clue in (own for own in clues if own.place == "folder" and own.part_of is None):
+        is_single = clue.prior == Prior.LIKELY and clue.present.all() and not clue.recurring
+        if is_single and len(clue.values) > classes.max() + 1 and not found.keys:
+            found.add(clue, clue.unit)  # A folder for each patient, with one image in it.
     return found
 
 

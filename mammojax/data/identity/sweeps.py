@@ -50,7 +50,7 @@ def sweep_groups(infos: Sequence[ImageInfo], groups: np.ndarray) -> np.ndarray:
             for i in infos
         ]
     )
-    records = np.array(list(in_parallel(_record, [infos[row] for row in rows])), _RECORD)
+    records = np.array(list(in_parallel(_record, [infos[row] for row in rows.tolist()])), _RECORD)
     is_scan = records["layering"] > _LEAST_LAYERING
     if is_scan.sum() < max(_FEWEST_SCANS, len(rows) / 4):
         return groups

@@ -121,9 +121,10 @@ def describe(
     for other in others:
         if first.labels and other.labels:
             both = first.listed & other.listed
-            ours, theirs = (
-                running_numbers(own[both]) for own in (first.labels[0], other.labels[0])
-            )
+            ours, theirs = (own.values[both] for own in (first.labels, other.labels))
+            # Codes can only be compared by the images that they put together.
+            if not set(ours) & set(theirs):
+                ours, theirs = running_numbers(ours), running_numbers(theirs)
             if not np.array_equal(ours, theirs) or (other.listed > first.listed).any():
                 names = listing(own.sheet.name for own in (first, other))
                 problems.add(f"{names} label the images differently.", table="FILE")
