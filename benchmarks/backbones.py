@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from common import has, print_header, print_row, print_setting, race, ratio, torch_device
 
-from mammojax.estimators.frozen import FrozenBackbone
+from mammojax.features.frozen import FrozenBackbone
 from mammojax.networks.backbones import BACKBONES
 from mammojax.networks.backbones.weights import expected_shapes
 

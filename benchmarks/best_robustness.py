@@ -15,7 +15,7 @@ from set_aside import in_breastmnist_test, set_aside
 from sklearn.metrics import roc_auc_score
 
 from mammojax.data import load_dataset
-from mammojax.data.images import resize
+from mammojax.data.images.collection import resize
 from mammojax.estimators import PatchClassifier
 from mammojax.training import cache_compilations
 

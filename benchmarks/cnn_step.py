@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from common import print_header, print_row, print_setting, race, ratio, torch_device, torch_waiting
 
-from mammojax.estimators.network import _cross_entropy
+from mammojax.estimators.bases.network import _cross_entropy
 from mammojax.networks.cnn import CNN
 from mammojax.training import trainer
 from mammojax.training.devices import Devices

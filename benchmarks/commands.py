@@ -18,7 +18,7 @@ from scaling import measure, write_images
 from sklearn.datasets import make_classification
 
 from mammojax.config import load_config, packaged_configs, resolve
-from mammojax.estimators.building import Recipe
+from mammojax.models.recipe import Recipe
 
 SIZES = {"tables": (569, 5690), "images": (96, 960)}
 # These begin with the same model as another config.

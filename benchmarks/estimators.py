@@ -18,7 +18,7 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 
 from mammojax import estimators as ours
-from mammojax.data.images import resize
+from mammojax.data.images.collection import resize
 from mammojax.data.readers.phantom import phantom
 
 ROWS, IMAGES = (569, 5690), (48, 480)

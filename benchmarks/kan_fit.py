@@ -19,7 +19,7 @@ from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
 from mammojax.data import load_dataset
-from mammojax.data.splits import protocol_splits
+from mammojax.selection.splits import protocol_splits
 
 FitPredict = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 

@@ -14,8 +14,8 @@ from scaling import measure
 
 from mammojax import run
 from mammojax.data import Dataset
-from mammojax.data.feature_file import write_feature_file
-from mammojax.data.features import Features
+from mammojax.data.tables.feature_file import write_feature_file
+from mammojax.data.tables.features import Features
 
 # Samples, classes and subgroup columns.
 SHAPES = ((1_000, 2, 0), (10_000, 2, 0), (10_000, 3, 3))

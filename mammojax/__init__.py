@@ -4,16 +4,15 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mammojax.experiment import run
-    from mammojax.external import evaluate
-    from mammojax.inference import predict
+    from mammojax.commands.evaluate import evaluate
+    from mammojax.commands.predict import predict
+    from mammojax.commands.run import run
 
 __all__ = ["evaluate", "predict", "run"]
-_MODULES = {"evaluate": "external", "predict": "inference", "run": "experiment"}
 
 
 def __getattr__(name: str) -> object:
     # Lazy, so that `import mammojax.layers` loads nothing heavier than Flax.
-    if name in _MODULES:
-        return getattr(importlib.import_module(f"mammojax.{_MODULES[name]}"), name)
+    if name in __all__:
+        return getattr(importlib.import_module(f"mammojax.commands.{name}"), name)
     raise AttributeError(f"module 'mammojax' has no attribute {name!r}")

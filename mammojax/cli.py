@@ -146,7 +146,7 @@ def _run(words: list[str]) -> None:
     is_leader = _join_hosts(parser, args)
     config = _config(args.config, overrides)
 
-    from mammojax.experiment import run
+    from mammojax.commands.run import run
     from mammojax.report.terminal import print_run
 
     only = [name.strip() for name in args.only.split(",")] if args.only else None
@@ -182,17 +182,17 @@ def _predict(words: list[str]) -> None:
     if args.training_data and not args.explain:
         parser.error("--training-data is for --explain")
 
-    from mammojax import inference
-    from mammojax.estimators.saving import load_model
+    from mammojax.commands import predict as inference
     from mammojax.files import write_csv
     from mammojax.files.destination import Destination
     from mammojax.files.ours import is_plain_predictions
+    from mammojax.models.saving import load_model
 
     out, inputs = args.out.expanduser(), [args.data, args.training_data]
     table = Destination(out, inputs, is_plain_predictions)
     model, folder = load_model(args.model), out.with_name(f"{out.stem}-explained")
     if args.explain:
-        from mammojax import explanation
+        from mammojax.commands import explain as explanation
 
         explanation.require_explainable(model, folder)
         explanations = Destination(folder, inputs, lambda _: True, is_folder=True)
@@ -219,9 +219,9 @@ def _evaluate(words: list[str]) -> None:
     _add_hide_names(parser)
     args, overrides = _parse_with_overrides(parser, words)
 
+    from mammojax.commands.evaluate import evaluate
     from mammojax.data import DataOptions
-    from mammojax.estimators.preflight import require_devices
-    from mammojax.external import evaluate
+    from mammojax.models.preflight import require_devices
     from mammojax.report.terminal import print_run
 
     config = _config(None, overrides)
@@ -242,7 +242,7 @@ def _audit(words: list[str]) -> None:
     _add_hide_names(parser)
     args, overrides = _parse_with_overrides(parser, words)
 
-    from mammojax.audit import audit
+    from mammojax.commands.audit import audit
     from mammojax.data import DataOptions
     from mammojax.report.summary import describe_audit
 
@@ -262,7 +262,7 @@ def _features(words: list[str]) -> None:
     args, overrides = _parse_with_overrides(parser, words)
     is_leader = _join_hosts(parser, args)
 
-    from mammojax.export import export_features
+    from mammojax.commands.features import export_features
 
     config = _config(args.config, overrides)
     written = export_features(config, args.data, args.out.expanduser(), args.only)

@@ -37,8 +37,8 @@ def cli(capsys):
 @pytest.fixture
 def no_report(monkeypatch):
     """For tests of many runs, which would spend most of their time drawing."""
-    monkeypatch.setattr("mammojax.experiment.write_results", lambda *args: None)
-    monkeypatch.setattr("mammojax.estimators.inspection.own_figures", lambda *args: [])
+    monkeypatch.setattr("mammojax.commands.run.write_results", lambda *args: None)
+    monkeypatch.setattr("mammojax.models.inspection.own_figures", lambda *args: [])
     monkeypatch.setattr("mammojax.evaluation.intervals.RESAMPLES", 20)
 
 

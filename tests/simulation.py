@@ -5,9 +5,9 @@ import pandas as pd
 from scipy import special
 from sklearn.ensemble import RandomForestClassifier
 
-from mammojax.data.splits import assign_folds
 from mammojax.evaluation import Scorer, compare_models, resample_metrics, score_models
 from mammojax.evaluation.metrics import HEADLINE
+from mammojax.selection.splits import assign_folds
 
 
 def nearest_mean(X, y):

@@ -6,8 +6,8 @@ from ml_collections import ConfigDict
 
 from mammojax.config import load_config, packaged_configs
 from mammojax.estimators import MODULES
-from mammojax.estimators.building import Recipe
-from mammojax.estimators.inputs import several
+from mammojax.models.inputs import several
+from mammojax.models.recipe import Recipe
 from mammojax.networks.backbones import BACKBONES
 
 SMALL = {"epochs": 1, "image_size": 32, "n_estimators": 3, "filters": (4,), "dense": 8}

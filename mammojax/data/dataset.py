@@ -11,9 +11,9 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from mammojax.data.annotations import Annotation, Lesions
-from mammojax.data.features import Features
-from mammojax.data.images import Images, require_readable, survey
+from mammojax.data.images.annotations import Annotation, Lesions
+from mammojax.data.images.collection import Images, require_readable, survey
+from mammojax.data.tables.features import Features
 from mammojax.errors import InputError, listing
 
 

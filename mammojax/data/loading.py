@@ -9,25 +9,25 @@ import numpy as np
 
 from mammojax.data.classes import with_task
 from mammojax.data.dataset import DataOptions, Dataset
-from mammojax.data.feature_file import read_feature_file
-from mammojax.data.images import ImageInfo, survey
-from mammojax.data.labels import label_candidates
-from mammojax.data.listing import Listing, image_dataset
+from mammojax.data.images.collection import ImageInfo, survey
+from mammojax.data.images.sources import FileSource, Source
 from mammojax.data.readers.breastmnist import download_breastmnist, read_breastmnist
 from mammojax.data.readers.cbis import read_cbis
 from mammojax.data.readers.described import joined, mask_columns
 from mammojax.data.readers.folders import Files, read_images
 from mammojax.data.readers.joining import Names
+from mammojax.data.readers.listing import Listing, image_dataset
 from mammojax.data.readers.manifest import holds_features, listed_images
 from mammojax.data.readers.mias import read_mias
 from mammojax.data.readers.phantom import phantom
 from mammojax.data.readers.skooch import read_skooch
 from mammojax.data.readers.tfds import read_tfds
-from mammojax.data.sheet import TABLE_SUFFIXES, Sheet, read_sheet
-from mammojax.data.sources import FileSource, Source
-from mammojax.data.tables import table_dataset
-from mammojax.data.tree import Tree, is_image, scan
-from mammojax.data.wisconsin import name_wisconsin, wdbc_sheet
+from mammojax.data.readers.tree import Tree, is_image, scan
+from mammojax.data.tables.feature_file import read_feature_file
+from mammojax.data.tables.labels import label_candidates
+from mammojax.data.tables.reading import table_dataset
+from mammojax.data.tables.sheet import TABLE_SUFFIXES, Sheet, read_sheet
+from mammojax.data.tables.wisconsin import name_wisconsin, wdbc_sheet
 from mammojax.errors import InputError, listing
 from mammojax.files.ours import is_feature_file
 

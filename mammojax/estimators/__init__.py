@@ -4,18 +4,18 @@ import pkgutil
 from typing import Any
 
 MODULES = {
-    "AveragingClassifier": "mammojax.estimators.averaging",
-    "C45Classifier": "mammojax.estimators.c45",
+    "AveragingClassifier": "mammojax.estimators.ensembles.averaging",
+    "C45Classifier": "mammojax.estimators.c45.classifier",
     "CNNClassifier": "mammojax.estimators.cnn",
-    "EnhancedClassifier": "mammojax.estimators.enhanced",
+    "EnhancedClassifier": "mammojax.estimators.ensembles.enhanced",
     "FineTunedClassifier": "mammojax.estimators.transfer",
-    "HybridClassifier": "mammojax.estimators.hybrid",
-    "KANClassifier": "mammojax.estimators.kan",
-    "KANRegressor": "mammojax.estimators.kan_regressor",
-    "PatchClassifier": "mammojax.estimators.patches",
+    "HybridClassifier": "mammojax.estimators.ensembles.hybrid",
+    "KANClassifier": "mammojax.estimators.kan.classifier",
+    "KANRegressor": "mammojax.estimators.kan.regressor",
+    "PatchClassifier": "mammojax.estimators.patches.classifier",
     "RBFNNClassifier": "mammojax.estimators.rbfnn",
-    "RegionClassifier": "mammojax.estimators.regions",
-    "ScreeningClassifier": "mammojax.estimators.screening",
+    "RegionClassifier": "mammojax.estimators.regions.classifier",
+    "ScreeningClassifier": "mammojax.estimators.ensembles.screening",
     "StackedAutoencoder": "mammojax.estimators.autoencoder",
 }
 __all__ = list(MODULES)

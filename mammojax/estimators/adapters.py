@@ -9,8 +9,8 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from mammojax.estimators.folds import GroupedFolds
-from mammojax.estimators.members import fit_member
+from mammojax.selection.folds import GroupedFolds
+from mammojax.selection.members import fit_member
 
 _WIDE = 100
 

@@ -15,7 +15,7 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from mammojax import training
-from mammojax.estimators.network import at_least, widths
+from mammojax.estimators.bases.network import at_least, widths
 from mammojax.networks.autoencoder import Autoencoder, kernel_gain
 
 _ROWS_AT_ONCE = 128

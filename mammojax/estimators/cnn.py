@@ -4,8 +4,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from mammojax.estimators.image_network import ImageNetworkClassifier
-from mammojax.estimators.network import at_least, widths
+from mammojax.estimators.bases.image_network import ImageNetworkClassifier
+from mammojax.estimators.bases.network import at_least, widths
 from mammojax.networks.cnn import CNN
 
 

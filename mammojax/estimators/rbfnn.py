@@ -10,12 +10,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from mammojax import training
-from mammojax.data import splits
-from mammojax.estimators import network
-from mammojax.estimators.network import NetworkClassifier, at_least
-from mammojax.estimators.table_network import TableNetworkClassifier
+from mammojax.estimators.bases import network
+from mammojax.estimators.bases.network import NetworkClassifier, at_least
+from mammojax.estimators.bases.table_network import TableNetworkClassifier
 from mammojax.layers.rbf import KERNELS
 from mammojax.networks.rbfnn import RBFNN
+from mammojax.selection import splits
 
 # A width starts as the mean distance to this many other centres.
 _NEIGHBOURS = 8

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 from sklearn.utils._param_validation import StrOptions
 
-from mammojax.estimators.image_network import ImageNetworkClassifier
+from mammojax.estimators.bases.image_network import ImageNetworkClassifier
 from mammojax.networks.backbones import BACKBONES
 from mammojax.networks.backbones.weights import load_weights
 from mammojax.networks.transfer import Transfer, under_backbone

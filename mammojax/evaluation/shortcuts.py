@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from mammojax.data import Dataset
-from mammojax.data.cache import cache_path, cached_array
-from mammojax.data.images import ImageInfo, Images, resize, thumbnail
-from mammojax.data.splits import Split
+from mammojax.data.images.collection import ImageInfo, Images, resize, thumbnail
+from mammojax.files.cache import cache_path, cached_array
 from mammojax.parallel import in_parallel
+from mammojax.selection.splits import Split
 
 _GRID, _TREES, _MOST_CODES = 3, 50, 30
 # A mark is a thin stroke that is this much brighter than its ground, of 255.

@@ -11,11 +11,11 @@ from flax.linen.dtypes import promote_dtype
 from jax.typing import DTypeLike
 
 from mammojax.errors import InputError
-from mammojax.layers import curves as weights
-from mammojax.layers.curves import FIXED, TRAINED, Curves, Network, Outside, layers_of
-from mammojax.layers.forward import kan_forward
-from mammojax.layers.grids import adapt_grid, refine_in_module
-from mammojax.layers.patches import Padding, patches
+from mammojax.layers.kan import curves as weights
+from mammojax.layers.kan.curves import FIXED, TRAINED, Curves, Network, Outside, layers_of
+from mammojax.layers.kan.forward import kan_forward
+from mammojax.layers.kan.grids import adapt_grid, refine_in_module
+from mammojax.layers.kan.patches import Padding, patches
 from mammojax.layers.rbf import rbf_forward, rbf_initializers
 
 __all__ = ["Grid", "KANConv", "KANLayer", "RBFLayer", "to_nnx"]

@@ -8,7 +8,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from mammojax.networks.conv_pool import Pooled, conv_pool, plain_conv_pool
+from mammojax.networks.cpu.conv_pool import Pooled, conv_pool, plain_conv_pool
 from mammojax.networks.image_network import ImageNetwork
 
 _MOMENTUM = 0.9

@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from mammojax.networks import winograd
+from mammojax.networks.cpu import winograd
 
 # Winograd's method pays with this many channels, once the pixels outnumber them to share the cost
 # of transforming the kernel.

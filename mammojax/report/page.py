@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mammojax.data import Dataset
-from mammojax.data.images import Images, resize, thumbnail
+from mammojax.data.images.collection import Images, resize, thumbnail
 from mammojax.report import summary
 from mammojax.report.methods import methods, run_notes, threshold_sources
 

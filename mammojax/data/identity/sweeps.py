@@ -16,9 +16,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import squareform
 
-from mammojax.data.cache import cache_path, cached_array
 from mammojax.data.dataset import merge_groupings
-from mammojax.data.images import ImageInfo, resize, thumbnail
+from mammojax.data.images.collection import ImageInfo, resize, thumbnail
+from mammojax.files.cache import cache_path, cached_array
 from mammojax.parallel import in_parallel
 
 # Where the bands of a depth profile start, in rows of 176. They are finest near the skin.
@@ -73,7 +73,9 @@ def sweep_groups(infos: Sequence[ImageInfo], groups: np.ndarray) -> np.ndarray:
 
 
 def _record(info: ImageInfo) -> np.ndarray:
-    return cached_array(cache_path(info.digest, "sweep.npy"), lambda: _describe(thumbnail(info)))
+    return cached_array(
+        cache_path(info.digest, "sweep.npy", (__name__,)), lambda: _describe(thumbnail(info))
+    )
 
 
 def _describe(image: np.ndarray) -> np.ndarray:

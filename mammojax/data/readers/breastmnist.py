@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mammojax.data.columns import side_of
-from mammojax.data.listing import Entry, Listing, incomplete
-from mammojax.data.sources import LoadedSource
+from mammojax.data.images.sources import LoadedSource
+from mammojax.data.readers.listing import Entry, Listing, incomplete
+from mammojax.data.tables.columns import side_of
 from mammojax.errors import InputError
 from mammojax.files import cache_dir
 

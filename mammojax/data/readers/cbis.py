@@ -7,15 +7,15 @@ from pathlib import Path
 
 import pandas as pd
 
-from mammojax.data.annotations import Annotation, looks_like_mask
-from mammojax.data.decoding import DICOM_SUFFIXES
-from mammojax.data.images import require_readable, survey, thumbnail
-from mammojax.data.listing import Entry, Listing, incomplete
+from mammojax.data.images.annotations import Annotation, looks_like_mask
+from mammojax.data.images.collection import require_readable, survey, thumbnail
+from mammojax.data.images.decoding import DICOM_SUFFIXES
+from mammojax.data.images.sources import FileSource
+from mammojax.data.readers.listing import Entry, Listing, incomplete
 from mammojax.data.readers.names import patient_in
-from mammojax.data.sheet import read_sheet
-from mammojax.data.sources import FileSource
+from mammojax.data.readers.tree import Tree
 from mammojax.data.spelling import value_key
-from mammojax.data.tree import Tree
+from mammojax.data.tables.sheet import read_sheet
 from mammojax.errors import InputError, listing
 
 _TABLE_NAME = re.compile(

@@ -10,17 +10,17 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from mammojax.data.annotations import Box
-from mammojax.data.boxes import box_columns, table_boxes
 from mammojax.data.classes import SEVERITY, listed_classes, span, wanted_positives
-from mammojax.data.columns import patient_columns, side_of
 from mammojax.data.dataset import DataOptions, running_numbers
-from mammojax.data.labels import Labels, label_candidates, read_labels
+from mammojax.data.images.annotations import Box
 from mammojax.data.problems import Problems
 from mammojax.data.readers.joining import Join, Names, join, names_files
-from mammojax.data.sheet import Sheet, is_missing
+from mammojax.data.readers.tree import id_within, without_suffix
 from mammojax.data.spelling import column_key
-from mammojax.data.tree import id_within, without_suffix
+from mammojax.data.tables.boxes import box_columns, table_boxes
+from mammojax.data.tables.columns import patient_columns, side_of
+from mammojax.data.tables.labels import Labels, label_candidates, read_labels
+from mammojax.data.tables.sheet import Sheet, is_missing
 from mammojax.errors import listing
 
 # Between several files in one cell.

@@ -9,22 +9,22 @@ from pathlib import Path
 
 import numpy as np
 
-from mammojax.data.annotations import Annotation, Box, looks_like_mask
-from mammojax.data.boxes import yolo_boxes
 from mammojax.data.classes import span
-from mammojax.data.columns import read_columns
 from mammojax.data.dataset import DataOptions, running_numbers
-from mammojax.data.images import ImageInfo, survey, thumbnail
-from mammojax.data.labels import Labels, label_candidates
-from mammojax.data.listing import Entry, Listing, incomplete
+from mammojax.data.images.annotations import Annotation, Box, looks_like_mask
+from mammojax.data.images.collection import ImageInfo, survey, thumbnail
+from mammojax.data.images.sources import FileSource
 from mammojax.data.problems import Problems
 from mammojax.data.readers.described import Described, describe, joined, mask_columns
 from mammojax.data.readers.joining import Names
+from mammojax.data.readers.listing import Entry, Listing, incomplete
 from mammojax.data.readers.masks import pair_masks
 from mammojax.data.readers.paths import Paths, is_shown, read_paths
-from mammojax.data.sheet import TABLE_SUFFIXES, Sheet, read_sheet
-from mammojax.data.sources import FileSource
-from mammojax.data.tree import Tree
+from mammojax.data.readers.tree import Tree
+from mammojax.data.tables.boxes import yolo_boxes
+from mammojax.data.tables.columns import read_columns
+from mammojax.data.tables.labels import Labels, label_candidates
+from mammojax.data.tables.sheet import TABLE_SUFFIXES, Sheet, read_sheet
 from mammojax.errors import InputError, listing
 
 _BUSI_STEM = re.compile(r"(benign|malignant|normal) \(\d+\)", re.IGNORECASE)

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from mammojax.data.columns import is_named_id
 from mammojax.data.identity.parts import path_slots
 from mammojax.data.problems import refusal
-from mammojax.data.sheet import Sheet, is_missing
+from mammojax.data.readers.tree import without_suffix
 from mammojax.data.spelling import identity_key
-from mammojax.data.tree import without_suffix
+from mammojax.data.tables.columns import is_named_id
+from mammojax.data.tables.sheet import Sheet, is_missing
 from mammojax.errors import listing
 
 _WHOLE_NAME = "file name"

@@ -4,15 +4,15 @@ import os
 import re
 from pathlib import Path
 
-from mammojax.data.boxes import box_columns
 from mammojax.data.dataset import DataOptions
-from mammojax.data.labels import named
-from mammojax.data.numbers import parse_numbers
 from mammojax.data.readers.described import files_in
 from mammojax.data.readers.joining import Names, names_files
-from mammojax.data.sheet import Sheet, is_missing
+from mammojax.data.readers.tree import Tree, is_image, scan
 from mammojax.data.spelling import column_key
-from mammojax.data.tree import Tree, is_image, scan
+from mammojax.data.tables.boxes import box_columns
+from mammojax.data.tables.labels import named
+from mammojax.data.tables.numbers import parse_numbers
+from mammojax.data.tables.sheet import Sheet, is_missing
 from mammojax.errors import InputError, listing
 
 _PATH = re.compile(r"(image|img|dicom)?(file|filename|(file)?path)|(image|img)(name|id)?")

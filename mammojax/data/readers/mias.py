@@ -9,13 +9,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from mammojax.data.annotations import Annotation, Circle
-from mammojax.data.images import ImageInfo, require_readable, survey, thumbnail
-from mammojax.data.listing import Entry, Listing, incomplete
+from mammojax.data.images.annotations import Annotation, Circle
+from mammojax.data.images.collection import ImageInfo, require_readable, survey, thumbnail
+from mammojax.data.images.sources import CropSource, FileSource
+from mammojax.data.readers.listing import Entry, Listing, incomplete
 from mammojax.data.readers.names import mias_film, original_of, patient_in
-from mammojax.data.sheet import decode_text
-from mammojax.data.sources import CropSource, FileSource
-from mammojax.data.tree import Tree
+from mammojax.data.readers.tree import Tree
+from mammojax.data.tables.sheet import decode_text
 from mammojax.errors import InputError, listing
 
 # In the pixels of a film 1024 high, as the table's coordinates are.

@@ -3,9 +3,9 @@
 import cv2
 import numpy as np
 
-from mammojax.data.annotations import Annotation, Circle
-from mammojax.data.listing import Entry, Listing
-from mammojax.data.sources import LoadedSource
+from mammojax.data.images.annotations import Annotation, Circle
+from mammojax.data.images.sources import LoadedSource
+from mammojax.data.readers.listing import Entry, Listing
 
 PATIENTS = 48
 SIZE = 192

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mammojax.data.listing import Entry, Listing, incomplete
-from mammojax.data.sources import RawSource
-from mammojax.data.tree import Tree
+from mammojax.data.images.sources import RawSource
+from mammojax.data.readers.listing import Entry, Listing, incomplete
+from mammojax.data.readers.tree import Tree
 from mammojax.errors import InputError
 
 _SHAPE = (299, 299)

@@ -1,0 +1,54 @@
+"""Deep features of a data set, for the user's own code."""
+
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+from mammojax.config import resolve
+from mammojax.data import DataOptions, load_dataset
+from mammojax.data.tables.feature_file import is_plain_export, write_feature_file
+from mammojax.errors import InputError, listing
+from mammojax.files.destination import Destination
+from mammojax.models.inputs import several
+from mammojax.models.preflight import require_devices
+from mammojax.models.recipe import Recipe
+from mammojax.training import cache_compilations, hosts
+
+
+def export_features(
+    config: ConfigDict, data: str | Path, out: Path, only: str | None = None
+) -> str:
+    """Write the features of the first frozen backbone, or of model `only`, and describe them.
+
+    Nothing is fitted, so the file can be split afterwards without a leak, by its `groups`.
+    """
+    if out.suffix != ".npz":
+        raise InputError(f"{out}: --out must be a .npz file.")
+    require_devices()
+    destination = Destination(out, [data], is_plain_export)
+    settings = resolve(config)
+    frozen = {name: own for name, own in Recipe.all_of(settings).items() if own.has_backbone}
+    if not frozen:
+        raise InputError("No model of this config has a frozen backbone. Try --config=transfer.")
+    if only is not None and only not in frozen:
+        raise InputError(
+            f"--only is {only!r}; the models with a frozen backbone are {listing(frozen)}."
+        )
+    recipe = frozen[only or next(iter(frozen))]
+
+    options = DataOptions(**settings["data"])
+    dataset = load_dataset(
+        data, options, [recipe.image_size] if recipe.image_size else [], needs_images=True
+    )
+    cache_compilations()
+    features = recipe.input_for(dataset, options.crops).of(dataset.inputs)
+    made_by = f"{' and '.join(several(recipe.image_features))} at {recipe.image_size} px"
+
+    @hosts.by_leader
+    def write() -> None:
+        with destination.writing() as path:
+            write_feature_file(path, dataset, features, made_by)
+
+    write()
+    kind = "synthetic images" if dataset.synthetic else "images"
+    return f"{features.shape[1]} features ({made_by}) of {len(dataset)} {kind}"

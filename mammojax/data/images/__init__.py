@@ -1,0 +1,1 @@
+"""Images: decoding, the disk-backed collection, and annotations."""

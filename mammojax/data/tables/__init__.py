@@ -1,0 +1,1 @@
+"""Tables: cells, the roles of columns, and features."""

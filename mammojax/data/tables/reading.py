@@ -1,0 +1,151 @@
+"""A table of features as a data set."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from mammojax.data.classes import UNLABELLED, check_positive, listed_classes, wanted_positives
+from mammojax.data.dataset import DataOptions, Dataset, merge_groupings, running_numbers
+from mammojax.data.identity.evidence import Looks
+from mammojax.data.identity.keys import find_keys
+from mammojax.data.problems import Problems
+from mammojax.data.tables.boxes import box_columns
+from mammojax.data.tables.columns import Columns, read_columns, sample_ids
+from mammojax.data.tables.features import MAX_CATEGORIES, Schema, encode_features, match_features
+from mammojax.data.tables.giveaways import giveaway
+from mammojax.data.tables.labels import read_labels
+from mammojax.data.tables.sheet import Sheet
+from mammojax.errors import listing
+
+_COLUMNS_COMPARED = 40
+# Text with more values than `MAX_CATEGORIES` is a category if so much of it has the commonest.
+_COVERED = 0.8
+
+
+def table_dataset(
+    sheet: Sheet, options: DataOptions, schema: Schema | None = None, needs_labels: bool = True
+) -> Dataset:
+    """With a saved model's `schema`, only its columns are read as features."""
+    sheet, problems = sheet.blanked(options.missing), Problems(sheet.name)
+    labels = read_labels(sheet, options, problems, needs_labels)
+    taken = {name: "box" for names in box_columns(sheet) for name in names}
+    taken |= {sheet.find(name, "data.mask"): "mask" for name in options.mask}
+    columns = read_columns(
+        sheet, options, taken | ({labels.column: "label"} if labels.column else {})
+    )
+    identity = find_keys(columns.clues, labels.values, _looks(columns), columns.sides)
+    columns.settle(identity, problems)
+    if identity.rivals:
+        problems.add(f"{listing(identity.rivals)} could each be the patient.", group="COLUMN")
+
+    notes = list(sheet.notes)
+    if schema is not None:
+        features = match_features(sheet, schema, problems)
+    elif schema := _schema(columns, labels.values, options, notes, problems):
+        features = encode_features(sheet.cells, schema, columns.numbers, problems)
+    else:
+        problems.add(" ".join(["no feature column is left beside the label and the ids.", *notes]))
+    if problems.found and labels.positive is None and UNLABELLED not in labels.values:
+        check_positive(sorted(set(labels.values)), options, problems)
+    problems.raise_any()
+
+    rows, copies = np.arange(len(labels.values)), _copied_rows(features.values)
+    grouped_by = [clue.name for clue in identity.keys] + ["identical rows"] * (copies is not None)
+    if missing := int(np.isnan(features.values).sum()):
+        notes.append(f"{missing} missing cell(s) are imputed from the training set.")
+    roles = columns.roles | dict.fromkeys(schema or (), "feature")
+    parts = {name: role for name, role in identity.roles.items() if name not in sheet.cells}
+    return Dataset(
+        name=sheet.name,
+        inputs=replace(features, missing=options.missing),
+        ids=sample_ids(sheet),
+        labels=labels.values,
+        groups=merge_groupings(identity.groups, rows if copies is None else copies),
+        grouped_by=" and ".join(grouped_by) or "row",
+        patients=identity.patients,
+        originals=rows,
+        official_split=columns.sides,
+        positive=labels.positive,
+        disease=labels.disease,
+        duplicates=copies,
+        roles={name: roles.get(name, "not used") for name in sheet.cells} | parts,
+        notes=tuple(notes),
+    )
+
+
+def _looks(columns: Columns) -> Looks:
+    """Rows as their ranks in the columns that may be features."""
+    names = columns.rest[:: max(1, len(columns.rest) // _COLUMNS_COMPARED)]
+    numbers, ranks = columns.numbers.values, {}
+
+    def looks(rows: np.ndarray, left_out: str) -> np.ndarray:
+        for name in (name for name in names if name not in ranks):
+            values = numbers[name] if name in numbers else pd.Series(columns.codes(name)[0])
+            ranks[name] = values.rank(pct=True).fillna(0.5).to_numpy()
+        kept = [ranks[name][rows] for name in names if name != left_out]
+        return np.array(kept).reshape(len(kept), len(rows)).T
+
+    return looks
+
+
+def _schema(
+    columns: Columns,
+    labels: np.ndarray,
+    options: DataOptions,
+    notes: list[str],
+    problems: Problems,
+) -> Schema:
+    """The features: the columns that `data.features` lists, or else all that can be trusted."""
+    listed = [columns.sheet.find(name, "data.features") for name in options.features]
+    tasks = [running_numbers(labels)]
+    classes = sorted(set(labels))
+    if len(wanted := wanted_positives(options, classes)) > 1:
+        tasks.append(running_numbers(np.isin(labels, listed_classes(wanted, classes))))
+    schema: Schema = {}
+    for name in listed or columns.rest:
+        codes, values = columns.codes(name)
+        numbers = columns.numbers.values.get(name)
+        categories = None if numbers is not None else _categories(codes, values)
+        role = columns.roles.get(name)
+        is_private = numbers is None and role not in (None, "site or device")
+        if categories == [] or is_private or role == "label":
+            columns.roles.setdefault(name, "free text")
+            if listed:
+                problems.add(
+                    f"data.features lists {name!r}, which holds neither numbers nor categories "
+                    f"(its role: {columns.roles[name]})."
+                )
+            continue
+        own = None if numbers is None else numbers.to_numpy()
+        if reason := next(filter(None, (giveaway(codes, own, task) for task in tasks)), None):
+            fate = "is used, since data.features lists it" if listed else "is left out"
+            notes.append(f"Column {name!r} gives the answer away ({reason}), and {fate}.")
+            if not listed:
+                columns.roles[name] = "giveaway"
+                continue
+        schema[name] = categories
+    return schema
+
+
+def _categories(codes: np.ndarray, values: np.ndarray) -> list[str]:
+    """None of a text that has too many. A long tail of rare values is left out."""
+    counts = np.bincount(codes[codes >= 0], minlength=len(values))
+    common = np.argsort(-counts, kind="stable")[:MAX_CATEGORIES]
+    return sorted(values[common]) if counts[common].sum() >= _COVERED * counts.sum() else []
+
+
+def _copied_rows(values: np.ndarray) -> np.ndarray | None:
+    """Groups of identical rows, unless there are none or chance explains them.
+
+    Different patients often share a few coarse scores, and never thirty measurements.
+    """
+    same = running_numbers([row.tobytes() for row in values])
+    _, firsts = np.unique(same, return_index=True)
+    if len(firsts) == len(values):
+        return None
+    log_chance_pairs = 2 * np.log(len(firsts))
+    for column in values[firsts].T:
+        shares = np.unique(column, return_counts=True)[1] / len(column)
+        log_chance_pairs += np.log(np.square(shares).sum())
+    return same if log_chance_pairs < np.log(0.01) else None

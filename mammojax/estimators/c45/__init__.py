@@ -1,0 +1,1 @@
+"""Quinlan's C4.5 decision tree."""

@@ -1,0 +1,1 @@
+"""Estimators that combine others."""

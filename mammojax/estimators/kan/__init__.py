@@ -1,0 +1,1 @@
+"""Kolmogorov-Arnold networks as a classifier and a regressor."""

@@ -1,0 +1,1 @@
+"""Classifying an image by a vision transformer's patch tokens."""

@@ -1,0 +1,75 @@
+"""The stateless side of `PatchClassifier`: DINOv2's tokens for each patch of an image."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from mammojax.data.images.collection import ImageArray, resize
+from mammojax.features.cached import cached_files
+from mammojax.features.frozen import FrozenBackbone
+from mammojax.imaging import breast_mask
+from mammojax.imaging.markings import without_markings
+from mammojax.networks.backbones.dinov2 import PATCH, WIDTH, DINOv2
+from mammojax.networks.backbones.weights import Weights, weights_digest
+
+_TAPS = (6, 9, 12)
+_FILM_TILES = (3, 2)
+
+
+def token_records(
+    images: np.ndarray | ImageArray, weights: Weights, films: bool, tile_size: int, dtype: str
+) -> Sequence[np.ndarray]:
+    """One record for each image. Those of a data set's images stay on disk.
+
+    A film is cropped to its breast and cut into tiles. Any other image is one tile, without its
+    markings. The fields are `tokens` (rows, columns, features), `summary` (the mean class token),
+    `inside` (rows, columns), and the crop's `box` (top, bottom, left, right) in the image.
+    """
+    backbone = FrozenBackbone(DINOv2(_TAPS), weights, pooled=False, dtype=dtype)
+    side = tile_size // PATCH
+    down, across = _FILM_TILES if films else (1, 1)
+    grid = down * side, across * side
+    fields = [("tokens", "f2", (*grid, len(_TAPS) * WIDTH)), ("summary", "f4", WIDTH)]
+    fields += [("inside", "?", grid), ("box", "i4", 4)]
+
+    def compute(batch: np.ndarray) -> np.ndarray:
+        records, tiles = np.zeros(len(batch), fields), []
+        for record, image in zip(records, batch, strict=True):
+            view, inside, record["box"] = _view(image, films, [PATCH * n for n in grid])
+            record["inside"] = resize(inside.astype(np.float32), *grid) > 0.5
+            tiles += [tile for band in np.vsplit(view, down) for tile in np.hsplit(band, across)]
+        maps = backbone(np.stack(tiles)).reshape(len(batch), down, across, side, side, -1)
+        records["summary"] = maps[:, :, :, 0, 0, -WIDTH:].mean(axis=(1, 2))
+        records["tokens"] = maps[..., :-WIDTH].swapaxes(2, 3).reshape(records["tokens"].shape)
+        return records
+
+    at_once = backbone.images_at_once // (down * across) or 1
+    if isinstance(images, ImageArray):
+        kind = f"tokens {weights_digest(weights)} {grid} {dtype}"
+        return _OnDisk(cached_files(images, kind, compute, at_once))
+    starts = range(0, len(images), at_once)
+    return [record for start in starts for record in compute(images[start : start + at_once])]
+
+
+def _view(image: np.ndarray, film: bool, shape: list[int]) -> tuple[np.ndarray, np.ndarray, tuple]:
+    """What the backbone sees, and the breast's mask and box."""
+    breast = breast_mask(image) if film else np.ones(image.shape, bool)
+    breast |= not breast.any()
+    left, top, width, height = cv2.boundingRect(breast.view(np.uint8))
+    crop = np.s_[top : top + height, left : left + width]
+    view = resize((image * breast)[crop], *shape)
+    box = top, top + height, left, left + width
+    return view if film else without_markings(view), breast[crop], box
+
+
+class _OnDisk(Sequence):
+    def __init__(self, paths: list[Path]) -> None:
+        self.paths = paths
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, row: int) -> np.ndarray:  # type: ignore[override]
+        return np.load(self.paths[row], mmap_mode="r")

@@ -1,0 +1,1 @@
+"""KAN layers: pure functions under a thin Linen module."""

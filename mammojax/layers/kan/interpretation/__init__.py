@@ -1,0 +1,1 @@
+"""Reading a fitted KAN: importance, pruning, plots and formulas."""

@@ -1,0 +1,1 @@
+"""From a config's entry to a saved model: its recipe, inputs, storage and inspection."""

@@ -1,0 +1,98 @@
+"""A fitted model in words, for a methods section."""
+
+from typing import Any
+
+from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+
+from mammojax.estimators import MODULES
+from mammojax.estimators.adapters import CalibratedByGroup, LeadingComponents
+from mammojax.models.inputs import ImageInput, TableInput
+
+# These change no prediction, or are stated elsewhere.
+_UNSAID = ("n_jobs", "verbose", "verbosity", "progress", "random_state", "pos_label")
+# What a fit has settled, by the attribute that holds it.
+_SETTLED = {
+    "n_parameters_": lambda count: count and f"{count:,} parameters",
+    "epochs_": lambda count: f"trained for {count:g} epochs",
+    "films_": lambda films: f"images {'' if films else 'not '}taken for whole mammograms",
+    "probes_": lambda probes: f"{'without' if probes is None else 'with'} lesion annotations",
+    "ultrasound_": lambda dark: f"segmented as {'ultrasound' if dark else 'mammograms'}",
+}
+
+
+def describe(pipeline: Pipeline, inputs: TableInput | ImageInput, named: set[str]) -> str:
+    """The classifier, what it sees, and each step on the way.
+
+    Args:
+        named: parameters to state even at another library's default.
+    """
+    *steps, classifier = (step for _, step in pipeline.steps)
+    phrases = [_estimator(classifier, named), _inputs(inputs), *(_step(s, named) for s in steps)]
+    return ", ".join(phrases)
+
+
+def _inputs(inputs: TableInput | ImageInput) -> str:
+    if isinstance(inputs, TableInput):
+        return f"on {len(inputs.columns)} columns of the table"
+    seen = {"pixels": "the pixels of ", "hog": "HOG features of "}.get(str(inputs.features), "")
+    if inputs.backbones:
+        maps = "features" if inputs.pooled else "feature maps"
+        seen = f"frozen {' and '.join(inputs.backbones)} {maps} ({inputs.compute_dtype}) of "
+    kind = "lesion crops" if inputs.crops else "images"
+    text = f"on {seen}{kind} resized to {inputs.size} \u00d7 {inputs.size} pixels"
+    if inputs.contrast:
+        text += ", with a contrast gain of {} and an offset of {}".format(*inputs.contrast)
+    return text
+
+
+def _step(step: BaseEstimator, named: set[str]) -> str:
+    if isinstance(step, SimpleImputer):
+        return f"with gaps imputed by the {step.strategy}"
+    if isinstance(step, StandardScaler):
+        return "with standardised features"
+    if isinstance(step, LeadingComponents):
+        return f"reduced to {step.pca_.n_components_} principal components"
+    return f"encoded by {_estimator(step, named)}"
+
+
+def _estimator(estimator: Any, named: set[str]) -> str:
+    if isinstance(estimator, CalibratedByGroup):
+        return f"{_estimator(estimator.estimator, named)} with Platt scaling"
+    if isinstance(estimator, Pipeline):
+        *steps, last = (step for _, step in estimator.steps)
+        return ", ".join([_estimator(last, named), *(_step(step, named) for step in steps)])
+    if isinstance(estimator, FrozenEstimator):
+        return f"{_estimator(estimator.estimator, named)}, fitted before the split"
+    kind, params = type(estimator).__name__, estimator.get_params(deep=False)
+    if is_ours := kind in MODULES:
+        if "weights" in params:  # A path.
+            params["weights"] = "pretrained" if params["weights"] is None else "from a file"
+    else:
+        defaults = type(estimator)().get_params()
+        params = {
+            key: own
+            for key, own in params.items()
+            if key in named or repr(own) != repr(defaults.get(key))
+        }
+    settings = ", ".join(
+        f"{key} = {_value(own, getattr(estimator, f'{key}_', None), named)}"
+        for key, own in params.items()
+        if key not in _UNSAID and own is not None
+    )
+    facts = [key for key in _SETTLED if is_ours and hasattr(estimator, key)]
+    settled = ", ".join(filter(None, (_SETTLED[key](getattr(estimator, key)) for key in facts)))
+    details = "; ".join(filter(None, [settings, settled]))
+    return f"{kind} ({details})" if details else kind
+
+
+def _value(value: Any, fitted: Any, named: set[str]) -> str:
+    """A parameter. Members are described by their `fitted` copies."""
+    if isinstance(value, BaseEstimator):
+        return _estimator(fitted if isinstance(fitted, BaseEstimator) else value, named)
+    if isinstance(value, dict) and isinstance(fitted, list):
+        return " and ".join(_estimator(member, named) for member in fitted)
+    return str(value)

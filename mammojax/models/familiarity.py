@@ -1,0 +1,113 @@
+"""Whether a new sample is far from the training data. It needs no label, and keeps no sample."""
+
+from dataclasses import dataclass, field, replace
+
+import cv2
+import numpy as np
+from sklearn.utils.extmath import randomized_svd
+
+from mammojax.data.images.collection import Images, resize
+from mammojax.data.tables.features import Features
+from mammojax.models.gaps import gaps
+
+# Of new samples like the training data, about this share is flagged.
+FALSE_ALARMS = 0.01
+_MOST_ROWS, _MOST_AXES, _FOLDS = 1000, 32, 4
+# Added to each variance of the standardised columns, so that no rare direction rules alone.
+_RIDGE = 0.05
+_LARGEST_VIEW = 128
+# The share of its cells that any row may lack, however complete the training rows were.
+_TOLERATED_GAPS = 0.5
+
+
+@dataclass(frozen=True)
+class Familiarity:
+    """A Mahalanobis distance along the principal axes, plus what lies off them.
+
+    Attributes:
+        variances: along each of `axes`, and last the mean of all other directions.
+        limit: the distance that few training samples exceeded when their group was left out.
+        most_gaps: the share of a row's cells that may be missing.
+    """
+
+    mean: np.ndarray
+    scale: np.ndarray
+    axes: np.ndarray
+    variances: np.ndarray
+    limit: np.ndarray
+    most_gaps: np.ndarray = field(default_factory=lambda: np.array(_TOLERATED_GAPS))
+
+    @classmethod
+    def of(
+        cls, inputs: Features | Images, size: int | None, rows: np.ndarray, groups: np.ndarray
+    ) -> "Familiarity":
+        """Learn from `rows` of a data set's inputs. Images are seen at the model's `size`."""
+        rows = np.random.default_rng(0).permutation(rows)[:_MOST_ROWS]
+        values = _described(inputs, size, rows)
+        fold_of = np.unique(groups[rows], return_inverse=True)[1] % _FOLDS
+        distances = [
+            _fitted(values[fold_of != fold]).distances(values[fold_of == fold])
+            for fold in range(fold_of.max() + 1)
+            if fold_of.any()
+        ]
+        limit = _rarely_exceeded(np.concatenate(distances or [np.array([np.inf])]))
+        most_gaps = np.maximum(_rarely_exceeded(_gap_shares(inputs)[rows]), _TOLERATED_GAPS)
+        return replace(_fitted(values), limit=limit, most_gaps=np.array(most_gaps))
+
+    def is_unfamiliar(self, inputs: Features | Images, size: int | None) -> np.ndarray:
+        is_near = self.distances(_described(inputs, size, slice(None))) <= self.limit
+        return ~is_near | self.lacks_values(inputs)
+
+    def lacks_values(self, inputs: Features | Images) -> np.ndarray:
+        """Whether a row is too empty to judge. Imputed, it would lie in the middle of the data."""
+        shares = _gap_shares(inputs)
+        return (shares > self.most_gaps) | (shares == 1)
+
+    def distances(self, values: np.ndarray) -> np.ndarray:
+        standard = np.nan_to_num((values - self.mean) / self.scale).clip(-1e6, 1e6)
+        along = standard @ self.axes.T
+        off = np.square(standard).sum(axis=1) - np.square(along).sum(axis=1)
+        return np.column_stack([np.square(along), off]) @ (1 / (self.variances + _RIDGE))
+
+
+def _rarely_exceeded(values: np.ndarray) -> np.ndarray:
+    return np.array(np.quantile(values, 1 - FALSE_ALARMS, method="higher"))
+
+
+def _gap_shares(inputs: Features | Images) -> np.ndarray:
+    if isinstance(inputs, Features):
+        return gaps(inputs).mean(axis=1)
+    return np.zeros(len(inputs.infos))
+
+
+def _fitted(values: np.ndarray) -> Familiarity:
+    known = np.ma.masked_invalid(values)
+    mean, spread = known.mean(axis=0).filled(np.nan), known.std(axis=0).filled(0)
+    scale = np.where(spread > 1e-6 * np.abs(mean), spread, 1)
+    standard = np.nan_to_num((values - mean) / scale)
+    count = min(_MOST_AXES, max(1, len(values) // 4), values.shape[1])
+    _, lengths, axes = randomized_svd(standard, count, n_iter=2, random_state=0)
+    rest = (np.square(standard).sum() - lengths @ lengths) / max(1, values.shape[1] - count)
+    variances = np.append(lengths**2, max(rest, 0)) / len(values)
+    return Familiarity(mean, scale, axes, variances, np.array(np.inf))
+
+
+def _described(inputs: Features | Images, size: int | None, rows: np.ndarray | slice) -> np.ndarray:
+    if isinstance(inputs, Features):
+        return inputs.values[rows].astype(float)
+    images = inputs.resized(size or _LARGEST_VIEW)[rows]
+    return np.array([_statistics(np.asarray(images[row])[0]) for row in range(len(images))])
+
+
+def _statistics(image: np.ndarray) -> np.ndarray:
+    """Brightness, layout and texture: what a change of modality, device or processing alters."""
+    side = min(len(image), _LARGEST_VIEW)
+    image = level = resize(image, side, side)
+    strengths = []
+    for _ in range(4):
+        strengths += [
+            np.abs(np.diff(level, 2 if len(level) > 2 else 1, axis)).mean() for axis in (0, 1)
+        ]
+        level = cv2.pyrDown(level)
+    quantiles = np.quantile(image, [0.02, 0.25, 0.5, 0.75, 0.98])
+    return np.concatenate([quantiles, resize(image, 3, 3).ravel(), np.log(np.add(strengths, 1e-4))])

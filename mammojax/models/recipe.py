@@ -1,0 +1,356 @@
+"""From a model's entry in a config to a fitted estimator."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from numbers import Real
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import joblib
+import numpy as np
+import sklearn
+from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV, ParameterGrid
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
+from sklearn.utils.metadata_routing import get_routing_for_object
+
+from mammojax.config import COMPUTE_DTYPES, flat_keys
+from mammojax.data import Dataset
+from mammojax.data.tables.features import Features
+from mammojax.errors import InputError, listing
+from mammojax.estimators.adapters import CalibratedByGroup, LeadingComponents
+from mammojax.models.entries import estimator_of
+from mammojax.models.inputs import (
+    IMAGE_FEATURES,
+    MAX_IMAGE_SIZE,
+    ImageInput,
+    TableInput,
+    several,
+)
+from mammojax.networks.backbones import BACKBONES
+from mammojax.selection.folds import GroupedFolds
+from mammojax.selection.splits import groups_required
+
+# These fit on one core, or gain nothing from more.
+_ONE_CORE = (
+    "AdaBoostClassifier",
+    "C45Classifier",
+    "DecisionTreeClassifier",
+    "LogisticRegression",
+    "SVC",
+)
+_FINAL_STEP = "classify"
+_MOST_SHARED_BYTES = 4 * 2**30
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A model's entry in a config: the keys below, and the estimator's own parameters.
+
+    Attributes:
+        estimator: a name in `ESTIMATORS`.
+        image_size: side of the square that images are stretched to. None: tables only.
+        image_features: what a classifier of vectors sees of an image. Several backbones give
+            their features side by side.
+        image_weights: each backbone's safetensors file; by default, from the Hugging Face hub.
+        image_pooled: whether a backbone's last maps are averaged, or flattened.
+        image_contrast: gain and offset of a linear change to every image's intensities.
+        image_components: principal components to reduce those features to.
+        scale: whether to standardise the features.
+        encoder: the entry of a transformer that is fitted before the estimator.
+        regions: parameters of a `RegionClassifier`, within which the estimator classifies an
+            image's candidate regions. A table goes to the estimator itself.
+        on_tables: the entry that stands in for this one on a table.
+        search: values to try for some of the estimator's parameters.
+        compute_dtype: of every network in the model that sees images.
+    """
+
+    name: str
+    params: dict[str, Any]
+    estimator: str | None = None
+    image_size: int | None = None
+    image_features: str | Sequence[str] = "pixels"
+    image_weights: str | Sequence[str | None] | None = None
+    image_pooled: bool = True
+    image_contrast: Sequence[float] | None = None
+    image_components: int | None = None
+    scale: bool = False
+    encoder: dict[str, Any] | None = None
+    regions: dict[str, Any] | None = None
+    on_tables: dict[str, Any] | None = None
+    search: dict[str, Any] | None = None
+    compute_dtype: str = "float32"
+
+    @classmethod
+    def of(cls, name: str, entry: dict[str, Any]) -> "Recipe":
+        params = dict(entry)
+        own = {key: params.pop(key) for key in _DEFAULTS if key in params}
+        return cls(name, params, **own)
+
+    @classmethod
+    def all_of(cls, settings: dict[str, Any]) -> dict[str, "Recipe"]:
+        """The models of a resolved config."""
+        shared = {"compute_dtype": settings["compute_dtype"]}
+        return {name: cls.of(name, shared | entry) for name, entry in settings["models"].items()}
+
+    def __post_init__(self) -> None:
+        self._check_values()
+        self._check_parts()
+        self._check_keys_apply()
+
+    def _require(self, key: str, holds: Any, demand: str) -> None:
+        if not holds:
+            raise InputError(f"models.{self.name}.{key} is {getattr(self, key)!r}; {demand}.")
+
+    def _check_values(self) -> None:
+        features, weights = several(self.image_features), several(self.image_weights)
+        size, count, contrast = self.image_size, self.image_components, several(self.image_contrast)
+        self._require(
+            "compute_dtype",
+            self.compute_dtype in COMPUTE_DTYPES,
+            f"it must be one of {listing(COMPUTE_DTYPES)}",
+        )
+        self._require(
+            "image_size",
+            size is None or (isinstance(size, int) and 16 <= size <= MAX_IMAGE_SIZE),
+            f"it must lie between 16 and {MAX_IMAGE_SIZE}",
+        )
+        self._require(
+            "image_features",
+            self.image_features in IMAGE_FEATURES
+            or (features and all(name in tuple(BACKBONES) for name in features)),
+            f"choose from {listing(IMAGE_FEATURES, 40)}",
+        )
+        self._require(
+            "image_weights",
+            len(weights) in (0, len(features)) and all(isinstance(w, str | None) for w in weights),
+            f"it needs one entry for each of {listing(features)}: a file, or None",
+        )
+        self._require(
+            "image_contrast",
+            [isinstance(part, Real) for part in contrast] in ([], [True] * 2),
+            "it must be a gain and an offset",
+        )
+        self._require(
+            "image_components",
+            count is None or (isinstance(count, int) and count >= 0),
+            "it must be a positive whole number",
+        )
+        for key in ("scale", "image_pooled"):
+            self._require(
+                key, getattr(self, key) in (True, False, None), "it must be True or False"
+            )
+        for key in ("encoder", "on_tables", "search"):
+            self._require(key, isinstance(getattr(self, key), dict | None), "it must be a dict")
+
+    def _check_parts(self) -> None:
+        classifier = self._classifier(seed=0)
+        self._require("estimator", is_classifier(classifier), "that is no classifier")
+        if self.encoder:
+            self._require(
+                "encoder", hasattr(self._encoder(0), "transform"), "that is no transformer"
+            )
+        if self.regions is not None:
+            self._on_regions(classifier, seed=0)
+        if self.on_tables:
+            self._require(
+                "on_tables",
+                self.for_data(on_images=False).takes_tables and "image_size" not in self.on_tables,
+                "it must be a model of tables alone",
+            )
+        for key, values in (self.search or {}).items():
+            if not (values and isinstance(values, tuple | list)):
+                raise InputError(
+                    f"models.{self.name}.search.{key} must list values for a parameter of "
+                    f"{self.estimator}."
+                )
+            for value in values:
+                entry = {**self.params, key: value, "estimator": self.estimator}
+                estimator_of(f"models.{self.name}.search", entry, seed=0)
+
+    def _check_keys_apply(self) -> None:
+        """A key that changed nothing would mislead whoever reads the config."""
+        if not self._takes_vectors:
+            self._require("image_size", self.image_size, f"{self.estimator} needs one")
+        of_images = [key for key in _DEFAULTS if key.startswith("image_")] + ["regions"]
+        of_vectors = ["image_features", "image_components", "scale", "encoder"]
+        for keys, applies, reason in (
+            (of_images, self.image_size, "a model without an image_size takes only tables"),
+            (of_vectors, self._takes_vectors, f"{self.estimator} takes the images themselves"),
+            (["image_features"], self.regions is None, "regions have features of their own"),
+            (["image_weights"], self.has_backbone, "image_features names no backbone"),
+        ):
+            for key in () if applies else keys:
+                is_unset = getattr(self, key) in (_DEFAULTS[key], None, (None,))
+                self._require(key, is_unset, f"it does not apply, since {reason}")
+
+    def for_data(self, on_images: bool) -> "Recipe":
+        """This recipe, or the one that stands in for it on a table."""
+        if on_images or not self.on_tables:
+            return self
+        return Recipe.of(f"{self.name}.on_tables", self.on_tables)
+
+    @property
+    def takes_tables(self) -> bool:
+        return bool(self.on_tables) or (self._takes_vectors and not self.has_backbone)
+
+    @property
+    def takes_lesions(self) -> bool:
+        return bool(
+            get_routing_for_object(self.build(0, on_images=True)).consumes("fit", ["lesions"])
+        )
+
+    @property
+    def fits_on_one_core(self) -> bool:
+        others = self.encoder, self.regions, self.on_tables
+        return self.estimator in _ONE_CORE and all(part is None for part in others)
+
+    @property
+    def has_backbone(self) -> bool:
+        return bool(BACKBONES.keys() & several(self.image_features))
+
+    @property
+    def weights(self) -> list[tuple[str, str | None]]:
+        """Each backbone that the model needs on images, with its file or None for the hub's."""
+        found = list(
+            ImageInput(0, self.image_features, weights=self.image_weights).backbones.items()
+        )
+        for part in _parts(self._classifier(seed=0)):
+            if (kind := type(part).__name__) in ("FineTunedClassifier", "PatchClassifier"):
+                found.append(
+                    ("dinov2" if kind == "PatchClassifier" else part.backbone, part.weights)
+                )
+        return found
+
+    @property
+    def named_keys(self) -> set[str]:
+        """Every key that the entry sets, at any depth."""
+        entry = {**self.params, "search": self.search, "encoder": self.encoder}
+        return {key.rpartition(".")[2] for key in flat_keys(entry)}
+
+    @property
+    def _takes_vectors(self) -> bool:
+        return not get_tags(self._classifier(seed=0)).input_tags.three_d_array
+
+    def input_for(self, dataset: Dataset, crops: bool) -> Any:
+        """The `TableInput` or `ImageInput` that feeds this model with `dataset`."""
+        if isinstance(dataset.inputs, Features):
+            if not self.takes_tables:
+                raise InputError(
+                    f"{dataset.name}: holds a table, but model {self.name!r} takes images."
+                )
+            return TableInput(dataset.inputs.schema, dataset.inputs.missing)
+        if self.image_size is None:
+            raise InputError(
+                f"{dataset.name}: holds images, but model {self.name!r} has no image_size, so it "
+                "takes a table."
+            )
+        features = self.image_features if self._takes_vectors and self.regions is None else None
+        return ImageInput(
+            self.image_size,
+            features,
+            dataset.inputs.depth,
+            crops,
+            self.image_weights,
+            self.image_pooled,
+            self.image_contrast,
+            self.compute_dtype,
+        )
+
+    def build(self, seed: int, on_images: bool) -> BaseEstimator:
+        """Everything that is fitted, as one estimator."""
+        if self.on_tables and not on_images:
+            return self.for_data(on_images).build(seed, on_images)
+        classifier, prefix = self._classifier(seed), f"{_FINAL_STEP}__"
+        steps: list[tuple[str, BaseEstimator]] = []
+        if not on_images and (self.estimator != "C45Classifier"):  # C4.5 has its own way with gaps.
+            steps.append(("impute", SimpleImputer(strategy="median", keep_empty_features=True)))
+        if on_images and self.regions is not None:
+            classifier, prefix = self._on_regions(classifier, seed), f"{prefix}estimator__"
+        elif self.scale:
+            steps.append(("scale", StandardScaler()))
+        if on_images and self.image_components:
+            steps.append(("reduce", LeadingComponents(self.image_components, seed)))
+        if self.encoder:
+            steps.append(("encode", self._encoder(seed)))
+        if not hasattr(classifier, "predict_proba"):
+            classifier = CalibratedByGroup(classifier, seed)
+            prefix += "estimator__"
+        pipeline = Pipeline([*steps, (_FINAL_STEP, classifier)])
+        set_everywhere(pipeline, "compute_dtype", self.compute_dtype)
+        if self.encoder:
+            pipeline.memory = _shared_fits().name
+        grid = {prefix + key: list(values) for key, values in (self.search or {}).items()}
+        if len(candidates := ParameterGrid(grid)) == 1:
+            return pipeline.set_params(**candidates[0])
+        folds = GroupedFolds(3, seed)
+        return GridSearchCV(pipeline, grid, scoring="accuracy", cv=folds, error_score="raise")
+
+    def _classifier(self, seed: int) -> BaseEstimator:
+        entry = {"estimator": self.estimator, **self.params}
+        return estimator_of(f"models.{self.name}", entry, seed, tuple(_DEFAULTS))
+
+    def _on_regions(self, classifier: BaseEstimator, seed: int) -> BaseEstimator:
+        key = f"models.{self.name}.regions"
+        fits = self.takes_tables and not (self.encoder or self.image_components)
+        if not (fits and isinstance(self.regions, dict)):
+            raise InputError(
+                f"{key} must hold parameters, and goes with a classifier of tables that has no "
+                "backbone, encoder or image_components."
+            )
+        entry = {**self.regions, "estimator": "RegionClassifier"}
+        return estimator_of(key, entry, seed).set_params(estimator=classifier)
+
+    def _encoder(self, seed: int) -> BaseEstimator:
+        return estimator_of(f"models.{self.name}.encoder", self.encoder, seed)
+
+
+# The keys of an entry that are not the estimator's parameters.
+_DEFAULTS = {field.name: field.default for field in fields(Recipe)[2:]}
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    """An estimator, and all those among its parameters."""
+    if isinstance(value, BaseEstimator):
+        yield value
+        value = value.get_params(deep=False)
+    for own in value.values() if isinstance(value, dict) else ():
+        yield from _parts(own)
+
+
+def set_everywhere(estimator: BaseEstimator, parameter: str, value: Any) -> BaseEstimator:
+    """Set a parameter of each part that has it."""
+    keys = [key for key in estimator.get_params() if key.endswith(f"__{parameter}")]
+    return estimator.set_params(**dict.fromkeys(keys, value))
+
+
+@functools.cache
+def _shared_fits() -> TemporaryDirectory:
+    """Where fitted encoders wait, so that models with the same one fit it once for each fold."""
+    return TemporaryDirectory(prefix="mammojax-")
+
+
+def fit_by_group(
+    estimator: BaseEstimator,
+    X: Any,
+    y: np.ndarray,
+    groups: np.ndarray,
+    lesions: np.ndarray | None = None,
+) -> Pipeline:
+    """A fitted copy. `groups` reach every inner split; one that they miss raises an error.
+
+    `lesions`, from `Dataset.lesions`, reach the estimators whose `fit` asks for them.
+    """
+    offered = {"groups": groups, "lesions": lesions}
+    with sklearn.config_context(enable_metadata_routing=True), groups_required():
+        wanted = get_routing_for_object(estimator).consumes("fit", list(offered))
+        fitted = clone(estimator).fit(X, y, **{name: offered[name] for name in wanted})
+    fitted = fitted.best_estimator_ if isinstance(fitted, GridSearchCV) else fitted
+    if getattr(fitted, "memory", None):
+        joblib.Memory(fitted.memory, verbose=0).reduce_size(_MOST_SHARED_BYTES)
+        fitted.memory = None
+    return fitted

@@ -1,0 +1,180 @@
+"""Every packaged config is run under spies. A new config is covered without being listed."""
+
+import functools
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+from sklearn.base import BaseEstimator
+from sklearn.model_selection import BaseCrossValidator, BaseShuffleSplit
+from sklearn.model_selection._split import _CVIterableWrapper
+from sklearn.preprocessing import LabelEncoder
+from small import cases, quick
+
+from mammojax import run
+from mammojax.commands import run as experiment
+from mammojax.data import load_dataset
+from mammojax.estimators.bases import network
+from mammojax.models.inputs import ImageInput, TableInput
+from mammojax.networks.backbones import weights
+from mammojax.runs.workdir import Workdir
+from mammojax.selection import splits
+
+pytestmark = pytest.mark.usefixtures("no_report")
+
+
+@dataclass
+class Stage:
+    """Until a fold or a model was saved: each fit's rows, and the inner splits."""
+
+    fits: list = field(default_factory=list)
+    inner_splits: list = field(default_factory=list)
+
+
+def family(cls):
+    return {cls}.union(*map(family, cls.__subclasses__()))
+
+
+def sample_keys(inputs):
+    return [row.tobytes() for row in np.asarray(inputs)]
+
+
+def spy_on_fits(monkeypatch, dataset):
+    """Record each fit of a whole model. A scikit-learn fit outside of one fails."""
+    stages, active = [Stage()], []
+    row_of = {}
+
+    def wrap(owner, name, spy):
+        original = getattr(owner, name)
+        wrapper = functools.wraps(original)(lambda *args, **kw: spy(original, *args, **kw))
+        monkeypatch.setattr(owner, name, wrapper)
+
+    def whole_fit(original, estimator, X, y, groups, *lesions):
+        rows = [row_of[key] for key in sample_keys(X)]
+        assert groups.tolist() == dataset.groups[rows].tolist()
+        stages[-1].fits.append(rows)
+        active.append(rows)
+        fitted = original(estimator, X, y, groups, *lesions)
+        active.pop()
+        return fitted
+
+    def all_inputs(original, *args):
+        X = original(*args)
+        row_of.update({key: row for row, key in enumerate(sample_keys(X))})
+        return X
+
+    def any_fit(original, estimator, *args, **kw):
+        assert active, f"{type(estimator).__name__} was fitted outside a fold"
+        return original(estimator, *args, **kw)
+
+    def saved(original, *args):
+        stages.append(Stage())
+        return original(*args)
+
+    def our_splits(original, labels, groups, *args):
+        for sides in original(labels, groups, *args):
+            stages[-1].inner_splits.append((groups, *sides))
+            yield sides
+
+    def their_split(original, splitter, X, y=None, groups=None):
+        for sides in original(splitter, X, y, groups):
+            stages[-1].inner_splits.append((groups, *sides))
+            yield sides
+
+    wrap(experiment, "fit_by_group", whole_fit)
+    wrap(TableInput, "of", all_inputs)
+    wrap(ImageInput, "of", all_inputs)
+    wrap(splits, "inner_splits", our_splits)
+    wrap(Workdir, "save_fold", saved)
+    wrap(experiment, "save_model", saved)
+    # A LabelEncoder sees only the names of the classes.
+    for cls in family(BaseEstimator) - {LabelEncoder}:
+        for name in {"fit", "fit_transform", "partial_fit"} & vars(cls).keys():
+            wrap(cls, name, any_fit)
+    # The wrapper only replays a list of splits, which was seen when a splitter made it.
+    for cls in (family(BaseCrossValidator) | family(BaseShuffleSplit)) - {_CVIterableWrapper}:
+        if "split" in vars(cls):
+            wrap(cls, "split", their_split)
+    # So that these small folds are split again, as large ones are.
+    monkeypatch.setattr(network, "_FEWEST_HELD_OUT", 1)
+    monkeypatch.setattr(experiment, "in_parallel", map)  # The stages are told by their order.
+    return stages
+
+
+@pytest.mark.parametrize("protocol", ["grouped", "paper"])
+@pytest.mark.parametrize(
+    ("name", "kind", "models"), cases(), ids=[f"{c[0]}-{c[1]}" for c in cases()]
+)
+def test_no_fit_sees_a_test_sample_or_splits_a_group(
+    name, kind, models, protocol, patients, scans, save, seeded_weights, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(weights, "_download", seeded_weights)
+    config = quick(name, protocol, models)
+    if name == "classical" and kind == "table":
+        config.models.svm.search = {"C": (0.1, 1.0)}  # Calibration inside a search.
+    data = scans if kind == "images" else save(patients)
+    dataset = load_dataset(data)
+    stages = spy_on_fits(monkeypatch, dataset)
+    predictions = run(config, data, tmp_path / "run").predictions
+
+    remaining = iter(stages)
+    for _, of_model in predictions.groupby("model", sort=False):
+        for _, fold in of_model.groupby(["repeat", "fold"]):
+            # The fold's own fit, and any that set its screening threshold.
+            whole, *inner = next(remaining).fits
+            assert not set(dataset.ids[whole]) & set(fold["id"])
+            assert protocol == "paper" or not set(dataset.groups[whole]) & set(fold["group"])
+            assert all(set(rows) < set(whole) for rows in inner)
+        kept = next(remaining).fits
+        assert [len(rows) for rows in kept] == [len(dataset)] * (protocol == "grouped")
+    assert next(remaining) == Stage()
+
+    for stage in stages:
+        for groups, fitted, held_out in stage.inner_splits:
+            true_sizes = set(np.unique(dataset.groups[stage.fits[0]], return_counts=True)[1])
+            assert not set(groups[fitted]) & set(groups[held_out])
+            sizes = set(np.unique(groups, return_counts=True)[1])
+            assert max(sizes) > 1
+            assert sizes <= true_sizes
+    assert any(stage.inner_splits for stage in stages)
+
+
+def test_splits_fitted_side_by_side_give_what_they_give_in_turn(
+    patients, save, tmp_path, monkeypatch
+):
+    config = quick("classical", only=["svm", "adaboost"])
+    config.folds = 5
+    together = run(config, save(patients), tmp_path / "a").predictions
+    monkeypatch.setattr(experiment, "in_parallel", map)
+    assert run(config, save(patients), tmp_path / "b").predictions.equals(together)
+
+
+def test_a_prediction_does_not_depend_on_the_rest_of_its_test_fold(patients, save, tmp_path):
+    patients.loc[::7, "size"] = np.nan
+    before = run(quick("kan"), save(patients), tmp_path / "a").predictions
+    fold = before[before["fold"] == 0]
+    rows = fold["id"].astype(int).to_numpy() - 1
+    imputed = patients["size"].isna().to_numpy()[rows]
+    patients.loc[rows[~imputed], ["size", "shape"]] *= 1000
+    after = run(quick("kan"), save(patients), tmp_path / "b").predictions.loc[fold.index]
+    assert imputed.any()
+    assert after["p_malignant"][imputed].tolist() == fold["p_malignant"][imputed].tolist()
+    assert after["p_malignant"][~imputed].tolist() != fold["p_malignant"][~imputed].tolist()
+
+
+def test_a_threshold_owes_nothing_to_its_test_fold(patients, save, tmp_path, monkeypatch):
+    config = quick("classical", only=["logistic_regression"])
+    config.folds = 4
+    splits = experiment.protocol_splits(load_dataset(save(patients)), "grouped", 4, 1, None, 0)
+    monkeypatch.setattr(experiment, "protocol_splits", lambda *args, **kw: splits)
+
+    def thresholds(workdir):
+        (screening,) = run(config, save(patients), tmp_path / workdir).metrics["screening"].values()
+        return [fold["threshold"] for fold in screening["folds"]]
+
+    before, test = thresholds("a"), splits[0].test
+    patients.loc[test, "diagnosis"] = np.where(
+        patients.diagnosis[test] == "benign", "malignant", "benign"
+    )
+    patients.loc[test, "shape"] += 1
+    assert np.equal(thresholds("b"), before).tolist() == [True, False, False, False]
