@@ -10,7 +10,6 @@ import numpy as np
 from mammojax.commands.predict import apply
 from mammojax.data import DataOptions, Dataset, load_dataset
 from mammojax.data.classes import with_task
-from mammojax.data.images.collection import Images
 from mammojax.data.loading import find_table
 from mammojax.data.privacy import without_names
 from mammojax.data.tables.reading import table_dataset
@@ -126,9 +125,7 @@ def _labelled(model: Model, data: str | Path, options: DataOptions) -> Dataset:
             replace(dataset, inputs=exported_features(dataset, inputs.columns)), options
         )
     dataset = load_dataset(data, options, [inputs.size], inputs.crops, needs_images=True)
-    if not isinstance(dataset.inputs, Images):
-        raise InputError(f"{data}: holds a table, but this model takes images.")
-    return replace(dataset, inputs=at_depth(dataset.inputs, inputs.bit_depth, data))
+    return replace(dataset, inputs=at_depth(dataset.inputs.as_images(data), inputs.bit_depth, data))
 
 
 def _without_overlap(

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mammojax.commands.predict import Applied, read_samples
-from mammojax.data.images.collection import ImageInfo, Images, resize, thumbnail
+from mammojax.data.images.collection import ImageInfo, resize, thumbnail
 from mammojax.data.tables.features import feature_names
 from mammojax.errors import InputError
 from mammojax.files import atomic, write_csv, write_text
@@ -54,7 +54,7 @@ def explain(
     cases: list[dict[str, Any]] = [
         {**row, "p": row[f"p_{row['predicted']}"]} for row in table[:_MOST_SHOWN].to_dict("records")
     ]
-    on_images = isinstance(applied.samples, Images)
+    on_images = applied.samples.has_images
     similar = _similar(applied, ids, load_training(model), training_data) if on_images else None
 
     write_text(folder / PAGE, "")  # Marks the folder as ours, should the rest be cut short.
@@ -98,7 +98,6 @@ def _similar(
     found: dict[int, tuple[str, ImageInfo]] = {}
     if training_data is not None:
         names, images = read_samples(model, training_data)
-        assert isinstance(images, Images)
         found = dict(
             zip(
                 image_hashes(images.infos).tolist(),
@@ -126,8 +125,7 @@ def _similar(
 def _write_overlays(
     applied: Applied, ids: list[str], folder: Path, cases: list[dict[str, Any]]
 ) -> None:
-    model, images = applied.model, applied.samples
-    assert isinstance(images, Images)
+    model, images = applied.model, applied.samples.as_images()
     for case, info in zip(cases, images.infos, strict=False):
         case["url"] = picture_url(thumbnail(info))
     if hasattr(member := inspection.leading_member(model.pipeline), "lesion_maps"):

@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mammojax.data.images.collection import ImageArray, Images
-from mammojax.data.tables.features import Features
+from mammojax.data.images.collection import ImageArray
+from mammojax.data.inputs import Inputs
 from mammojax.errors import listing
 from mammojax.evaluation.predictions import prediction_columns
-from mammojax.models.gaps import gaps
 from mammojax.models.inputs import ImageInput
 from mammojax.models.new_samples import new_images, new_rows
 from mammojax.models.saving import Model, load_model
@@ -24,7 +23,7 @@ class Applied(NamedTuple):
     """A model, some samples, and what it made of them."""
 
     model: Model
-    samples: Features | Images
+    samples: Inputs
     X: Any
     probabilities: np.ndarray
     unfamiliar: np.ndarray
@@ -43,12 +42,12 @@ class Applied(NamedTuple):
 
     def marks(self) -> dict[str, np.ndarray]:
         """The column `unfamiliar` and, if any cell was missing, `imputed`."""
-        counts = self._gaps().to_numpy().sum(axis=1)
+        counts = self.samples.gaps().to_numpy().sum(axis=1)
         return {"unfamiliar": self.unfamiliar} | ({"imputed": counts} if counts.any() else {})
 
     def imputed(self) -> dict[str, int]:
         """The number of imputed cells in each column that has any."""
-        counts = self._gaps().sum().sort_values(ascending=False, kind="stable")
+        counts = self.samples.gaps().sum().sort_values(ascending=False, kind="stable")
         return {str(name): int(count) for name, count in counts.items() if count}
 
     def notes(self) -> list[str]:
@@ -79,11 +78,6 @@ class Applied(NamedTuple):
     def _lacks_values(self) -> np.ndarray:
         return self.model.familiarity.lacks_values(self.samples)
 
-    def _gaps(self) -> pd.DataFrame:
-        if isinstance(self.samples, Features):
-            return pd.DataFrame(gaps(self.samples), columns=list(self.samples.schema))
-        return pd.DataFrame()
-
 
 def predict(model: str | Path, data: str | Path) -> pd.DataFrame:
     """`id`, `predicted`, `p_<class>`, `flagged` and `unfamiliar` for each sample.
@@ -102,7 +96,7 @@ def predict(model: str | Path, data: str | Path) -> pd.DataFrame:
     return apply(saved, samples).table(ids)
 
 
-def read_samples(model: Model, data: str | Path) -> tuple[list[str], Features | Images]:
+def read_samples(model: Model, data: str | Path) -> tuple[list[str], Inputs]:
     if isinstance(inputs := model.inputs, ImageInput):
         return new_images(data, inputs.size, inputs.bit_depth, inputs.crops)
     return new_rows(data, inputs.columns, inputs.missing)

@@ -18,7 +18,6 @@ from sklearn.pipeline import Pipeline
 from mammojax.config import load_config, resolve
 from mammojax.data import DataOptions, Dataset, load_dataset
 from mammojax.data.classes import require_positive
-from mammojax.data.images.collection import Images
 from mammojax.data.privacy import without_names
 from mammojax.data.tables.features import feature_names
 from mammojax.errors import InputError, ModelsFailed, TrainingError, first_line, listing
@@ -88,7 +87,7 @@ def run(
     given = load_dataset(data, options, sizes, needs_images=needs_images)
     inputs = {recipe.name: recipe.input_for(given, options.crops) for recipe in chosen}
     require_positive(given)
-    on_images = isinstance(given.inputs, Images)
+    on_images = given.inputs.has_images
     backbones = {own for recipe in recipes.values() if on_images for own in recipe.weights}
     weights = {
         file or name: weights_identity(name, file) for name, file in sorted(backbones, key=str)

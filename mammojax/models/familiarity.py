@@ -2,20 +2,16 @@
 
 from dataclasses import dataclass, field, replace
 
-import cv2
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from mammojax.data.images.collection import Images, resize
-from mammojax.data.tables.features import Features
-from mammojax.models.gaps import gaps
+from mammojax.data.inputs import Inputs
 
 # Of new samples like the training data, about this share is flagged.
 FALSE_ALARMS = 0.01
 _MOST_ROWS, _MOST_AXES, _FOLDS = 1000, 32, 4
 # Added to each variance of the standardised columns, so that no rare direction rules alone.
 _RIDGE = 0.05
-_LARGEST_VIEW = 128
 # The share of its cells that any row may lack, however complete the training rows were.
 _TOLERATED_GAPS = 0.5
 
@@ -39,11 +35,11 @@ class Familiarity:
 
     @classmethod
     def of(
-        cls, inputs: Features | Images, size: int | None, rows: np.ndarray, groups: np.ndarray
+        cls, inputs: Inputs, size: int | None, rows: np.ndarray, groups: np.ndarray
     ) -> "Familiarity":
         """Learn from `rows` of a data set's inputs. Images are seen at the model's `size`."""
         rows = np.random.default_rng(0).permutation(rows)[:_MOST_ROWS]
-        values = _described(inputs, size, rows)
+        values = inputs.profile(rows, size)
         fold_of = np.unique(groups[rows], return_inverse=True)[1] % _FOLDS
         distances = [
             _fitted(values[fold_of != fold]).distances(values[fold_of == fold])
@@ -54,11 +50,11 @@ class Familiarity:
         most_gaps = np.maximum(_rarely_exceeded(_gap_shares(inputs)[rows]), _TOLERATED_GAPS)
         return replace(_fitted(values), limit=limit, most_gaps=np.array(most_gaps))
 
-    def is_unfamiliar(self, inputs: Features | Images, size: int | None) -> np.ndarray:
-        is_near = self.distances(_described(inputs, size, slice(None))) <= self.limit
+    def is_unfamiliar(self, inputs: Inputs, size: int | None) -> np.ndarray:
+        is_near = self.distances(inputs.profile(np.arange(len(inputs)), size)) <= self.limit
         return ~is_near | self.lacks_values(inputs)
 
-    def lacks_values(self, inputs: Features | Images) -> np.ndarray:
+    def lacks_values(self, inputs: Inputs) -> np.ndarray:
         """Whether a row is too empty to judge. Imputed, it would lie in the middle of the data."""
         shares = _gap_shares(inputs)
         return (shares > self.most_gaps) | (shares == 1)
@@ -74,10 +70,9 @@ def _rarely_exceeded(values: np.ndarray) -> np.ndarray:
     return np.array(np.quantile(values, 1 - FALSE_ALARMS, method="higher"))
 
 
-def _gap_shares(inputs: Features | Images) -> np.ndarray:
-    if isinstance(inputs, Features):
-        return gaps(inputs).mean(axis=1)
-    return np.zeros(len(inputs.infos))
+def _gap_shares(inputs: Inputs) -> np.ndarray:
+    gaps = inputs.gaps().to_numpy()
+    return gaps.sum(axis=1) / max(1, gaps.shape[1])
 
 
 def _fitted(values: np.ndarray) -> Familiarity:
@@ -90,24 +85,3 @@ def _fitted(values: np.ndarray) -> Familiarity:
     rest = (np.square(standard).sum() - lengths @ lengths) / max(1, values.shape[1] - count)
     variances = np.append(lengths**2, max(rest, 0)) / len(values)
     return Familiarity(mean, scale, axes, variances, np.array(np.inf))
-
-
-def _described(inputs: Features | Images, size: int | None, rows: np.ndarray | slice) -> np.ndarray:
-    if isinstance(inputs, Features):
-        return inputs.values[rows].astype(float)
-    images = inputs.resized(size or _LARGEST_VIEW)[rows]
-    return np.array([_statistics(np.asarray(images[row])[0]) for row in range(len(images))])
-
-
-def _statistics(image: np.ndarray) -> np.ndarray:
-    """Brightness, layout and texture: what a change of modality, device or processing alters."""
-    side = min(len(image), _LARGEST_VIEW)
-    image = level = resize(image, side, side)
-    strengths = []
-    for _ in range(4):
-        strengths += [
-            np.abs(np.diff(level, 2 if len(level) > 2 else 1, axis)).mean() for axis in (0, 1)
-        ]
-        level = cv2.pyrDown(level)
-    quantiles = np.quantile(image, [0.02, 0.25, 0.5, 0.75, 0.98])
-    return np.concatenate([quantiles, resize(image, 3, 3).ravel(), np.log(np.add(strengths, 1e-4))])

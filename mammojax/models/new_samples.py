@@ -24,11 +24,12 @@ def new_rows(
 
 
 def exported_features(dataset: Dataset, schema: Schema) -> Features:
-    if not isinstance(dataset.inputs, Features) or dataset.inputs.schema != schema:
+    features = dataset.inputs.as_table(dataset.name)
+    if features.schema != schema:
         raise InputError(
             f"{dataset.name}: these are not the features that the model was trained on."
         )
-    return dataset.inputs
+    return features
 
 
 def new_images(

@@ -14,14 +14,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from mammojax.data.images import augmented as copies
 from mammojax.data import Dataset
-from mammojax.data.images.collection import Images
-from mammojax.selection.splits import Split, protocol_splits
+from mammojax.data.images import augmented as copies
 from mammojax.errors import InputError, listing
-from mammojax.models.recipe import Recipe
 from mammojax.evaluation.intervals import negated
+from mammojax.models.recipe import Recipe
 from mammojax.runs.results import split_counts
+from mammojax.selection.splits import Split, protocol_splits
 
 
 class Arm(NamedTuple):
@@ -77,8 +76,7 @@ def recipes(settings: dict[str, Any]) -> dict[str, Recipe]:
 
 def with_copies(dataset: Dataset, settings: dict[str, Any], sizes: list[int]) -> Dataset:
     """`dataset` and augmented copies of each image, unless it has some of its own."""
-    if not isinstance(dataset.inputs, Images):
-        raise InputError(f"{dataset.name}: holds a table, but the leakage experiment takes images.")
+    dataset.inputs.as_images(dataset.name, "the leakage experiment")
     if not dataset.is_original.all():
         return dataset
     return copies.with_copies(dataset, settings["leakage"]["copies"], sizes, settings["seed"])

@@ -8,14 +8,15 @@ import hashlib
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
 
 import cv2
 import numpy as np
 
 from mammojax.data.images.picture import Origin, depth_gain
 from mammojax.data.images.sources import DeeperSource, Source
+from mammojax.data.inputs import Inputs
 from mammojax.errors import InputError
 from mammojax.files.cache import (
     cache_path,
@@ -28,6 +29,7 @@ from mammojax.files.cache import (
 from mammojax.parallel import in_parallel
 
 THUMBNAIL_SIZE = 256
+_PROFILE_SIZE = 128
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -151,7 +153,7 @@ class ImageArray:
 
 
 @dataclass(frozen=True)
-class Images:
+class Images(Inputs):
     """Readable images, and the one bit depth of those that do not state theirs.
 
     Without a `depth`, each of those keeps its own guess.
@@ -161,11 +163,27 @@ class Images:
     infos: list[ImageInfo]
     depth: int | None
 
+    has_images = True
+
     @classmethod
     def of(cls, sources: list[Source], infos: list[ImageInfo]) -> "Images":
         return cls(
             sources, infos, max((info.guessed_depth or 0 for info in infos), default=0) or None
         )
+
+    def __len__(self) -> int:
+        return len(self.infos)
+
+    def rows(self, rows: np.ndarray) -> Self:
+        sources, infos = [self.sources[row] for row in rows], [self.infos[row] for row in rows]
+        return replace(self, sources=sources, infos=infos)
+
+    def as_images(self, source: object = "", user: str = "") -> Self:
+        return self
+
+    def profile(self, rows: np.ndarray, image_size: int | None) -> np.ndarray:
+        images = self.rows(rows).resized(image_size or _PROFILE_SIZE)
+        return np.array([_statistics(np.asarray(images[row])[0]) for row in range(len(images))])
 
     def digest(self) -> str:
         content = [(info.digest, info.guessed_depth) for info in self.infos]
@@ -182,3 +200,17 @@ class Images:
         gains = [depth_gain(info.guessed_depth, self.depth) for info in infos]
         digests = np.array([info.digest for info in infos], object)
         return ImageArray(digests, np.array(gains, np.float32) / 65535, size)
+
+
+def _statistics(image: np.ndarray) -> np.ndarray:
+    """Brightness, layout and texture: what a change of modality, device or processing alters."""
+    side = min(len(image), _PROFILE_SIZE)
+    image = level = resize(image, side, side)
+    strengths = []
+    for _ in range(4):
+        strengths += [
+            np.abs(np.diff(level, 2 if len(level) > 2 else 1, axis)).mean() for axis in (0, 1)
+        ]
+        level = cv2.pyrDown(level)
+    quantiles = np.quantile(image, [0.02, 0.25, 0.5, 0.75, 0.98])
+    return np.concatenate([quantiles, resize(image, 3, 3).ravel(), np.log(np.add(strengths, 1e-4))])

@@ -2,11 +2,13 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from mammojax.data.inputs import Inputs
 from mammojax.data.problems import Problems
 from mammojax.data.spelling import column_key, value_key
 from mammojax.data.tables.numbers import Numbers, parse_numbers
@@ -26,7 +28,7 @@ NO_NUMBER = MISSING | {
 
 
 @dataclass(frozen=True)
-class Features:
+class Features(Inputs):
     """A (samples, features) matrix with NaN for missing cells; categories are one-hot.
 
     Attributes:
@@ -36,6 +38,30 @@ class Features:
     values: np.ndarray
     schema: Schema
     missing: tuple[str, ...] = ()
+
+    has_images = False
+    infos = ()
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def rows(self, rows: np.ndarray) -> Self:
+        return replace(self, values=self.values[rows])
+
+    def as_table(self, source: object = "", user: str = "") -> Self:
+        return self
+
+    def profile(self, rows: np.ndarray, image_size: int | None) -> np.ndarray:
+        return self.values[rows].astype(float)
+
+    def gaps(self) -> pd.DataFrame:
+        columns, start = {}, 0
+        for name, categories in self.schema.items():
+            width = 1 if categories is None else len(categories)
+            part = self.values[:, start : start + width]
+            columns[name] = np.isnan(part[:, 0]) if categories is None else ~(part > 0).any(axis=1)
+            start += width
+        return pd.DataFrame(columns)
 
     def digest(self) -> str:
         return hashlib.sha256(json.dumps(self.schema).encode() + self.values.tobytes()).hexdigest()
