@@ -1,0 +1,1 @@
+"""The workdir, the training loop, and results from finished folds."""
