@@ -3,7 +3,7 @@
 import functools
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from importlib import metadata
@@ -71,7 +71,9 @@ class Model:
         return self.inputs.size if isinstance(self.inputs, ImageInput) else None
 
 
-def save_model(model: Model, training: dict[str, Any], folder: Path, in_words: str = "") -> None:
+def save_model(
+    model: Model, training: dict[str, Any], folder: Path, in_words: str = "", X: Any = None
+) -> None:
     """`training` holds the arrays that `load_training` gives back."""
     with atomic(folder) as scratch:
         scratch.mkdir()
@@ -98,7 +100,7 @@ def save_model(model: Model, training: dict[str, Any], folder: Path, in_words: s
         write_json(scratch / "model.json", description)
 
 
-def load_model(folder: str | Path) -> Model:
+def load_model(folder: str | Path, trust: Iterable[Any] = ()) -> Model:
     folder = Path(folder).expanduser()
     if not (folder / "model.json").is_file():
         nearby = [
