@@ -59,7 +59,9 @@ def _mended(words: list[str], error: Exception) -> list[str]:
         elif key.endswith((".missing", ".ignore")):
             keys[key] += shlex.quote(f",{given}")
     program = "python main.py" if Path(sys.argv[0]).name == "main.py" else "mammojax"
-    has_gaps = any(own in flag for flag in error.flags for own in ("CLASS", "COLUMN", "FILE"))
+    has_gaps = any(
+        own in flag for flag in error.flags for own in ("CLASS", "COLUMN", "FILE", "PATTERN")
+    )
     lead = "Fill in the capitals, and run:" if has_gaps else "If that is right, run:"
     return [lead, " ".join([f"  {program}", *kept, *keys.values()])]
 

@@ -22,7 +22,7 @@ _PACKAGE = Path(__file__).parent
 CONFIG_FOLDER = next(p for p in (_PACKAGE / "configs", _PACKAGE.parent / "configs") if p.is_dir())
 
 COMPUTE_DTYPES = ("float32", "bfloat16")
-_CHOICES = {"protocol": ("grouped", "paper"), "compute_dtype": COMPUTE_DTYPES}
+_CHOICES = {"protocol": ("grouped", "paper", "sites"), "compute_dtype": COMPUTE_DTYPES}
 # Checked by the code that reads them.
 _SECTIONS = ("models", "leakage")
 _RANGES = {"seed": (0, 2**32 - 1), "folds": (2, 1000), "repeats": (1, 1000)}
@@ -51,6 +51,8 @@ def base_config() -> ConfigDict:
                 "missing": (),
                 "table": placeholder(str),
                 "pattern": placeholder(str),
+                "site": placeholder(str),
+                "fold": placeholder(str),
             },
             "models": ConfigDict(sort_keys=False),
         }

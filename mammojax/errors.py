@@ -17,6 +17,14 @@ class DataError(InputError):
         self.flags = flags or []
 
 
+class MissingColumn(InputError):
+    """A `data` key names a column that the data lacks."""
+
+    def __init__(self, message: str, key: str) -> None:
+        super().__init__(message)
+        self.key = key.removeprefix("data.")
+
+
 class TrainingError(RuntimeError):
     """Training cannot go on, as when the loss is no longer a number."""
 

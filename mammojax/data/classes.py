@@ -73,6 +73,7 @@ def with_task(dataset: Dataset, options: DataOptions) -> Dataset:
         sick, notes, positive = [], (), dataset.positive or _first_of(POSITIVE_NAMES, classes)
     labels = dataset.labels
     if sick:
+        dataset = replace(dataset, strata=labels)
         only_benign = all(spans[name] == {"benign"} for name in classes if name not in sick)
         healthy = "benign" if only_benign else "non-malignant"
         rest = {"classes": "negative", "abnormal": "normal", "malignant": healthy}[task]

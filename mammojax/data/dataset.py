@@ -14,6 +14,7 @@ from scipy.sparse.csgraph import connected_components
 from mammojax.data.images.annotations import Annotation, Lesions
 from mammojax.data.images.collection import Images, require_readable, survey
 from mammojax.data.tables.features import Features
+from mammojax.data.tables.sheet import Sheet
 from mammojax.errors import InputError, listing
 
 
@@ -32,6 +33,8 @@ class DataOptions:
     missing: tuple[str, ...] = ()
     table: str | None = None
     pattern: str | None = None
+    site: str | None = None
+    fold: str | None = None
 
     def __post_init__(self) -> None:
         if self.task not in (tasks := ("classes", "abnormal", "malignant")):
@@ -50,6 +53,15 @@ class Dataset:
         inputs: what models see.
         groups: running numbers. No split puts a group on both sides.
         patients: running numbers, or None when the data does not say.
+        breasts, exams: likewise. A breast is one side in one exam.
+        sites: names, or None.
+        clinical: for images, the columns of `data.features`.
+        measures: numeric columns that describe the samples, such as age, with NaN for gaps.
+        cells: the text of the table behind the samples, if there is one.
+        strata: the labels before `data.task` merged any, which folds are balanced by.
+        fold_keys: hashes of ids, by which the same patient falls in the same fold in any run.
+        given_folds: the user's own, from 0.
+        left_out: how many files or rows are no samples, by reason.
         originals: row of the sample that this one is an augmented copy of, or its own row.
         official_split: "train", "test" or "".
         positive: the class that sensitivity and AUC are about.
@@ -83,6 +95,16 @@ class Dataset:
     context: dict[str, np.ndarray] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     every_class: tuple[str, ...] = ()
+    breasts: np.ndarray | None = None
+    exams: np.ndarray | None = None
+    sites: np.ndarray | None = None
+    clinical: Features | None = None
+    measures: dict[str, np.ndarray] = field(default_factory=dict)
+    cells: pd.DataFrame = field(default_factory=pd.DataFrame)
+    strata: np.ndarray | None = None
+    fold_keys: np.ndarray | None = None
+    given_folds: np.ndarray | None = None
+    left_out: dict[str, int] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -98,6 +120,26 @@ class Dataset:
     @property
     def is_original(self) -> np.ndarray:
         return self.originals == np.arange(len(self))
+
+    @property
+    def level(self) -> str:
+        """The largest unit within which no labels differ: "patient", "exam", "breast" or "image"."""
+        rows, classes = self.is_original, running_numbers(self.labels)
+        for name, units in (
+            ("patient", self.patients),
+            ("exam", self.exams),
+            ("breast", self.breasts),
+        ):
+            if units is not None:
+                counts = pd.Series(classes[rows]).groupby(units[rows]).nunique()
+                if len(counts) < rows.sum() and counts.max() == 1:
+                    return name
+        return "image"
+
+    def column(self, name: str, key: str = "--column") -> np.ndarray:
+        """Each sample's text in a column of its table, whatever the name's case and spacing."""
+        sheet = Sheet(self.name, self.cells, has_header=True)
+        return sheet.cells[sheet.find(name, key)].fillna("").to_numpy(object)
 
     def rows(self, rows: np.ndarray) -> "Dataset":
         """These samples, each as an original."""
@@ -117,6 +159,9 @@ class Dataset:
             inputs=inputs,
             subgroups={name: values[rows] for name, values in self.subgroups.items()},
             context={name: values[rows] for name, values in self.context.items()},
+            measures={name: values[rows] for name, values in self.measures.items()},
+            clinical=self.clinical and replace(self.clinical, values=self.clinical.values[rows]),
+            cells=self.cells.reindex(rows).reset_index(drop=True),
             annotations=self.annotations and tuple(self.annotations[row] for row in rows),
         )
 
@@ -141,6 +186,8 @@ class Dataset:
             "synthetic": self.synthetic,
             "patients": None if self.patients is None else len(np.unique(self.patients)),
             "training_only": int((~self.is_original).sum()),
+            "level": self.level,
+            "left_out": self.left_out,
             "roles": self.roles,
             "notes": list(self.notes),
         }
@@ -153,6 +200,8 @@ class Dataset:
         """
         columns = [self.ids, self.labels, self.groups, self.originals, self.official_split]
         content = [self.inputs.digest(), self.positive, *(column.tolist() for column in columns)]
+        content += [self.clinical.digest()] if self.clinical else []
+        content += [] if self.given_folds is None else [self.given_folds.tolist()]
         if with_lesions:
             marks = [own or Annotation() for own in self.annotations]
             masks = survey([mask for own in marks for mask in own.masks + own.maybe_masks])

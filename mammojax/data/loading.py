@@ -1,22 +1,27 @@
 """From what the user passes as `--data` to a data set."""
 
 import logging
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from mammojax.data.assembly import image_dataset
 from mammojax.data.classes import with_task
 from mammojax.data.dataset import DataOptions, Dataset
+from mammojax.data.given_folds import with_folds
 from mammojax.data.images.collection import ImageInfo, survey
 from mammojax.data.images.sources import FileSource, Source
+from mammojax.data.pooling import pool
 from mammojax.data.readers.breastmnist import download_breastmnist, read_breastmnist
 from mammojax.data.readers.cbis import read_cbis
 from mammojax.data.readers.described import joined, mask_columns
 from mammojax.data.readers.folders import Files, read_images
 from mammojax.data.readers.joining import Names
-from mammojax.data.readers.listing import Listing, image_dataset
+from mammojax.data.readers.listing import Listing
 from mammojax.data.readers.manifest import holds_features, listed_images
 from mammojax.data.readers.mias import read_mias
 from mammojax.data.readers.phantom import phantom
@@ -24,47 +29,115 @@ from mammojax.data.readers.skooch import read_skooch
 from mammojax.data.readers.tfds import read_tfds
 from mammojax.data.readers.tree import Tree, is_image, scan
 from mammojax.data.tables.feature_file import read_feature_file
+from mammojax.data.tables.features import Schema
 from mammojax.data.tables.labels import label_candidates
 from mammojax.data.tables.reading import table_dataset
 from mammojax.data.tables.sheet import TABLE_SUFFIXES, Sheet, read_sheet
 from mammojax.data.tables.wisconsin import name_wisconsin, wdbc_sheet
-from mammojax.errors import InputError, listing
+from mammojax.errors import InputError, MissingColumn, listing
 from mammojax.files.ours import is_feature_file
 
 _log = logging.getLogger(__name__)
+_KEYS_OF_ONE_SET = ("label", "group", "site", "mask", "ignore")
 _ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".7z", ".rar")
 
 
+Data = str | Path | Sheet | Listing | Dataset
+
+
 def load_dataset(
-    source: str | Path,
+    source: Data | Sequence[Data],
     options: DataOptions | None = None,
     image_sizes: Sequence[int] = (),
     crops_if_any: bool = False,
     needs_images: bool = False,
+    schema: Schema | None = None,
 ) -> Dataset:
     """Read a file, a folder, `tfds:NAME`, or one of `wdbc`, `phantom` and `breastmnist`.
 
     Args:
+        source: several are pooled.
         image_sizes: sizes that will be asked for, to be cached in the one pass that decodes.
         crops_if_any: take lesion crops if the layout has them, or else the images as they are.
         needs_images: take the images of a table that lists some, even if it holds features too.
+        schema: a saved model's columns: a table's features, or the clinical ones of images.
     """
-    options = options or DataOptions()
-    found = _find_samples(source, options, image_sizes, crops_if_any, needs_images)
-    if isinstance(found, Listing):
+
+    def load(source: Data, options: DataOptions) -> Dataset:
+        found = _find_samples(
+            source, options, image_sizes, crops_if_any, needs_images, True, schema
+        )
+        if isinstance(found, Dataset):
+            return found
         found, infos, unreadable = _readable(found, image_sizes)
-        found = image_dataset(found, infos, options, unreadable)
-    return with_task(found, options)
+        return image_dataset(found, infos, options, unreadable, schema)
+
+    return _pooled(source, options or DataOptions(), load)
 
 
-def load_for_audit(source: str | Path, options: DataOptions) -> tuple[Dataset, list[str]]:
+def load_for_audit(
+    source: Data | Sequence[Data], options: DataOptions
+) -> tuple[Dataset, list[str]]:
     """A data set that needs no labels, and why each image that it leaves out cannot be read."""
-    found = _find_samples(source, options, needs_labels=False)
     unreadable: list[str] = []
-    if isinstance(found, Listing):
-        found, infos, unreadable = _readable(found, ())
-        found = image_dataset(found, infos, options)
-    return with_task(found, options), unreadable
+
+    def load(source: Data, options: DataOptions) -> Dataset:
+        found = _find_samples(source, options, needs_labels=False)
+        if isinstance(found, Dataset):
+            return found
+        found, infos, faults = _readable(found, ())
+        unreadable.extend(faults)
+        left_out = found.left_out | ({"unreadable images": len(faults)} if faults else {})
+        return image_dataset(replace(found, left_out=left_out), infos, options)
+
+    return _pooled(source, options, load), unreadable
+
+
+def load_unlabelled(
+    source: Data,
+    options: DataOptions,
+    schema: Schema | None = None,
+    image_sizes: Sequence[int] = (),
+    crops_if_any: bool = False,
+) -> Dataset:
+    """Samples to predict on, with their hierarchy. A model of images gives its `image_sizes`.
+
+    Args:
+        schema: the model's columns: a table's features, or the clinical ones of images.
+    """
+    options = replace(options, label=None)
+    found = _find_samples(
+        source, options, image_sizes, crops_if_any, bool(image_sizes), None, schema
+    )
+    if isinstance(found, Dataset):
+        return found
+    found, infos, unreadable = _readable(found, image_sizes)
+    return image_dataset(found, infos, options, unreadable, schema, joins_lookalikes=False)
+
+
+def _pooled(
+    given: Data | Sequence[Data], options: DataOptions, load: Callable[[Data, DataOptions], Dataset]
+) -> Dataset:
+    sources: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
+    if len(sources) == 1:
+        return with_folds(with_task(load(sources[0], options), options), options)
+    paths = [Path(own).expanduser().resolve() for own in sources if isinstance(own, str | Path)]
+    if not sources or len(set(paths)) < len(paths):
+        raise InputError(f"Give each data set once; got {listing(paths) or 'none'}.")
+    parts, misses = [], Counter[str]()
+    for source in sources:
+        own = options
+        # A key may be meant for the other sets' tables.
+        while True:
+            try:
+                parts.append(load(source, own))
+                break
+            except MissingColumn as error:
+                misses[error.key] += 1
+                if error.key not in _KEYS_OF_ONE_SET or misses[error.key] == len(sources):
+                    raise
+                own = replace(own, **{error.key: None})  # type: ignore[arg-type]
+    return with_folds(pool(parts, options), options)
 
 
 def _readable(found: Listing, sizes: Sequence[int]) -> tuple[Listing, list[ImageInfo], list[str]]:
@@ -78,15 +151,21 @@ def _readable(found: Listing, sizes: Sequence[int]) -> tuple[Listing, list[Image
 
 
 def _find_samples(
-    source: str | Path,
+    source: Data,
     options: DataOptions,
     sizes: Sequence[int] = (),
     crops_if_any: bool = False,
     needs_images: bool = False,
-    needs_labels: bool = True,
+    needs_labels: bool | None = True,
+    schema: Schema | None = None,
 ) -> Dataset | Listing:
-    """A data set of features, or the images of whichever layout `source` has."""
+    """A data set of features, or the images of whichever layout `source` has.
+
+    Args:
+        needs_labels: None if they are not even to be read.
+    """
     found = _open(source, options)
+    source = source if isinstance(source, str | Path) else source.name
     if isinstance(found, Path):
         raise InputError(f"{found}: this is one image. Pass the folder that holds the data set.")
     if options.table and not isinstance(found, Tree):
@@ -94,7 +173,7 @@ def _find_samples(
     if isinstance(found, Tree):
         is_open = not (options.table or options.pattern)
         if is_open and (known := _read_annotated(found, options.crops or crops_if_any)):
-            return _without_features(known, options)
+            return known
         table = _given_table(found, options) if options.table else None
         found = _read_packaged(found) or read_images(found, options, sizes, table, needs_labels)
     elif isinstance(found, Sheet):
@@ -104,16 +183,12 @@ def _find_samples(
     if options.crops:
         raise InputError(f"{source}: data.crops works on MIAS and CBIS-DDSM only.")
     if isinstance(found, Listing):
-        return _without_features(found, options)
+        return found
     if options.pattern:
         raise InputError(f"{source}: data.pattern names the parts of images' paths, not columns.")
-    return table_dataset(found, options, None, needs_labels) if isinstance(found, Sheet) else found
-
-
-def _without_features(found: Listing, options: DataOptions) -> Listing:
-    if options.features:
-        raise InputError(f"{found.name}: holds images, but data.features is for a table.")
-    return found
+    if isinstance(found, Dataset):
+        return found
+    return table_dataset(found, options, schema, needs_labels)
 
 
 def _given_table(tree: Tree, options: DataOptions) -> Sheet:
@@ -124,7 +199,7 @@ def _given_table(tree: Tree, options: DataOptions) -> Sheet:
     return read_sheet(path, lambda sheet: label_candidates(sheet, options))
 
 
-def find_table(source: str | Path) -> Sheet | Dataset:
+def find_table(source: Data) -> Sheet | Dataset:
     """A table to predict on, which needs no labels."""
     found = _open(source, DataOptions())
     if not isinstance(found, Sheet | Dataset):
@@ -132,7 +207,7 @@ def find_table(source: str | Path) -> Sheet | Dataset:
     return found
 
 
-def find_images(source: str | Path, crops: bool, sizes: Sequence[int] = ()) -> dict[str, Source]:
+def find_images(source: Data, crops: bool, sizes: Sequence[int] = ()) -> dict[str, Source]:
     """Images to predict on, by id. They need no labels. What is passed over is logged."""
     found, options = _open(source, DataOptions()), DataOptions()
     if isinstance(found, Path):
@@ -165,8 +240,10 @@ def find_images(source: str | Path, crops: bool, sizes: Sequence[int] = ()) -> d
     return {own: FileSource(files.paths[row]) for own, row in images.items()}
 
 
-def _open(source: str | Path, options: DataOptions) -> Sheet | Dataset | Listing | Tree | Path:
+def _open(source: Data, options: DataOptions) -> Sheet | Dataset | Listing | Tree | Path:
     """What `source` is, before any label is looked for. A `Path` is a single image."""
+    if not isinstance(source, str | Path):
+        return source
     if source == "wdbc":
         return wdbc_sheet()
     if source == "phantom":

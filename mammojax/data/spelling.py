@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+from mammojax.data.images.decoding import IMAGE_SUFFIXES
+
 WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0*")
 
 _RUN = re.compile(r"\d+|[^\W\d_]+")
@@ -38,3 +40,14 @@ def identity_key(text: str) -> str:
 
 def folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
+
+
+def without_suffix(name: str) -> str:
+    """A path or a cell without an image's extension. Other dots stay, as those of a UID."""
+    stem, dot, ending = name.rpartition(".")
+    return stem if dot + ending.lower() in IMAGE_SUFFIXES else name
+
+
+def cell_key(cell: str) -> str:
+    """The `identity_key` of an id, or of a path's file name."""
+    return identity_key(without_suffix(cell.replace("\\", "/").rpartition("/")[2].strip()))

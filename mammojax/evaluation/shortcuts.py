@@ -29,7 +29,7 @@ def shortcut_cues(dataset: Dataset) -> dict[str, np.ndarray]:
         "size": np.array([(own.height, own.width, own.height / own.width) for own in infos]),
         "bit depth": np.array([[own.guessed_depth or own.bits] for own in infos]),
         "device": _one_hot([own.device for own in infos]),
-        "site": _one_hot([own.site for own in infos]),
+        "site": _one_hot([own.site for own in infos] if dataset.sites is None else dataset.sites),
         "marks and colour": np.column_stack([marks, [own.colour for own in infos]]),
         "pixels outside the tissue": outside,
         **{f"column {name}": _one_hot(values) for name, values in dataset.context.items()},

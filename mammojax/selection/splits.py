@@ -11,6 +11,7 @@ from mammojax.data.dataset import Dataset
 from mammojax.errors import InputError
 
 _groups_required = ContextVar("groups_required", default=False)
+_MANY_GROUPS_TO_A_FOLD = 10
 
 
 class Split(NamedTuple):
@@ -20,11 +21,18 @@ class Split(NamedTuple):
     test: np.ndarray
 
 
-def assign_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) -> np.ndarray:
+def assign_folds(
+    labels: np.ndarray, groups: np.ndarray, folds: int, seed: int, keys: np.ndarray | None = None
+) -> np.ndarray:
     """Give each sample a fold, keeping groups whole and each class evenly spread.
 
     Rare classes go first and large groups before small ones; each group joins the fold that has
     the least of its rarest class. So a class with two groups of its own spans two folds.
+
+    Args:
+        keys: `Dataset.fold_keys`. With them, the order of the samples does not matter. Many groups
+            are then lined up by key within each class and cut into equal parts, so that another
+            label, a subset or a few joined groups move only those near a cut.
     """
     _, label_of = np.unique(labels, return_inverse=True)
     _, group_of = np.unique(groups, return_inverse=True)
@@ -35,14 +43,33 @@ def assign_folds(labels: np.ndarray, groups: np.ndarray, folds: int, seed: int) 
     sizes = counts.sum(axis=1)
 
     rng = np.random.default_rng(seed)
+    draws = rng.random(len(counts)) if keys is None else _draws(keys, group_of, seed)
+    if keys is not None and len(counts) >= _MANY_GROUPS_TO_A_FOLD * folds:
+        fold_of_group = np.empty(len(counts), np.int64)
+        for kind in np.unique(rarest):
+            members = np.flatnonzero(rarest == kind)
+            members = members[np.argsort(draws[members], kind="stable")]
+            own = counts[members, kind]
+            fold_of_group[members] = (own.cumsum() - own / 2) / own.sum() * folds
+        if len(np.unique(fold_of_group)) == folds:
+            return fold_of_group[group_of]
+
     # Fewest of the class decides, then fewest in all: one number holds both.
     loads = counts * (len(labels) + 1) + sizes[:, None]
     fold_loads = np.zeros((folds, counts.shape[1]), np.int64)
     fold_of_group = np.empty(len(counts), np.int64)
-    for group in np.lexsort((rng.random(len(counts)), -sizes, rarest)):
+    for group in np.lexsort((draws, -sizes, rarest)):
         fold = fold_of_group[group] = fold_loads[:, rarest[group]].argmin()
         fold_loads[fold] += loads[group]
     return rng.permutation(folds)[fold_of_group[group_of]]
+
+
+def _draws(keys: np.ndarray, group_of: np.ndarray, seed: int) -> np.ndarray:
+    """A random number for each group that depends on the seed and its least key alone."""
+    least = np.full(group_of.max() + 1, np.iinfo(np.uint64).max, np.uint64)
+    np.minimum.at(least, group_of, keys)
+    salts = np.random.default_rng(seed).integers(2**63, size=2, dtype=np.uint64)
+    return (least ^ salts[0]) * (salts[1] | np.uint64(1))
 
 
 @contextmanager
@@ -96,10 +123,16 @@ def protocol_splits(
             f"{dataset.name} can only be tested on its official split. Add the files of its other "
             "side."
         )
+    if dataset.given_folds is not None and protocol != "grouped":
+        raise InputError(f"data.fold goes with protocol=grouped, not {protocol}.")
     splits = []
     for repeat in range(repeats):
         repeat_seed = int(np.random.default_rng([seed, repeat]).integers(2**31))
-        if protocol == "grouped" and not dataset.official_only:
+        if protocol == "sites" or (protocol == "grouped" and dataset.given_folds is not None):
+            if repeats > 1:
+                raise InputError("Sites and given folds are the same each time: set repeats to 1.")
+            sides = _given_tests(dataset, originals, protocol)
+        elif protocol == "grouped" and not dataset.official_only:
             sides = _grouped_tests(dataset, originals, folds, repeat_seed)
         elif protocol == "grouped" or (test_size is None and has_official):
             if repeats > 1:
@@ -109,7 +142,7 @@ def protocol_splits(
             sides = [_stratified_test(dataset.labels[originals], test_size or 0.2, repeat_seed)]
         for fold, is_test in enumerate(sides):
             test = originals[is_test]
-            units = dataset.groups if protocol == "grouped" else dataset.originals
+            units = dataset.originals if protocol == "paper" else dataset.groups
             train = np.flatnonzero(~np.isin(units, units[test]))
             _require_all_classes(dataset, train)
             splits.append(Split(repeat, fold, train, test))
@@ -117,7 +150,9 @@ def protocol_splits(
 
 
 def _grouped_tests(dataset: Dataset, rows: np.ndarray, folds: int, seed: int) -> list[np.ndarray]:
-    fold_of = assign_folds(dataset.labels[rows], dataset.groups[rows], folds, seed)
+    strata = dataset.labels if dataset.strata is None else dataset.strata
+    keys = None if dataset.fold_keys is None else dataset.fold_keys[rows]
+    fold_of = assign_folds(strata[rows], dataset.groups[rows], folds, seed, keys)
     if len(np.unique(fold_of)) < folds:
         raise InputError(
             f"{dataset.name}: {dataset.group_count} groups (by {dataset.grouped_by}) cannot fill "
@@ -125,6 +160,17 @@ def _grouped_tests(dataset: Dataset, rows: np.ndarray, folds: int, seed: int) ->
             "the patient, name the right one with data.group or data.pattern."
         )
     return [fold_of == fold for fold in range(folds)]
+
+
+def _given_tests(dataset: Dataset, rows: np.ndarray, protocol: str) -> list[np.ndarray]:
+    """Each site by name, or each of the user's folds."""
+    given = dataset.sites if protocol == "sites" else dataset.given_folds
+    if given is None or len(names := np.unique(given[rows])) < 2:
+        raise InputError(
+            f"{dataset.name}: protocol=sites needs two sites or more. Repeat --data, or name the "
+            "site's column with data.site, or its part of the path with data.pattern."
+        )
+    return [given[rows] == name for name in names]
 
 
 def _stratified_test(labels: np.ndarray, test_size: float, seed: int) -> np.ndarray:
@@ -139,8 +185,8 @@ def _require_all_classes(dataset: Dataset, train: np.ndarray) -> None:
     for name in sorted(set(dataset.classes) - set(dataset.labels[train])):
         members = dataset.labels == name
         raise InputError(
-            f"{dataset.name}: a training side would have no sample of class {name!r}. Its "
+            f"{dataset.name}: a training set would have no sample of class {name!r}. Its "
             f"{members.sum()} sample(s) form {len(np.unique(dataset.groups[members]))} group(s) "
-            f"(by {dataset.grouped_by}), all on one test side. Add samples of it, check its "
+            f"(by {dataset.grouped_by}), all in one test set. Add samples of it, check its "
             "spelling, or merge classes with data.task."
         )

@@ -152,7 +152,9 @@ def _verdict(
         return clue.unit
     is_piece = any(own.name == clue.part_of for own in found.keys)
     recurs = (clue.recurring >= _RECURRING and rows.mean() > 0.5) or clue.place == "column"
-    return "id" if is_likely and is_slight and recurs and not is_piece else None
+    if not (is_likely and is_slight and recurs) or is_piece:
+        return None
+    return "id" if found.of("patient") else clue.unit
 
 
 def _rival(clue: Clue, found: Identity, strengths: dict[Clue, float]) -> Clue | None:

@@ -31,6 +31,8 @@ _KIND_OF_MODALITY = {
     "SEG": _SEGMENTS,
     "DOC": _DOCUMENTS,
 }
+# SNOMED's present and earlier codes.
+_VIEW_OF_CODE = {"399162004": "CC", "R-10242": "CC", "399368009": "MLO", "R-10226": "MLO"}
 _PLACEHOLDER_WORD = re.compile(
     r"ANON(YM\w*|IM\w*)?|(DE)?(IDENTIFIED)?|UNK(NOWN)?|REMOVED|REDACTED|HIDDEN|MISSING|EMPTY|BLANK"
     r"|NONE|NULL|NIL|NAN|N|A|NA|NN|NOT?|AVAILABLE|DEFAULT|DUMMY|TEST|X+|JANE|JOHN|DOE"
@@ -118,19 +120,28 @@ def origin(header: "Dicom") -> Origin:
         device=_digest(*device) if any(device) else None,
         site=None if _is_placeholder(site) else _digest(site),
         modality=modality or None,
+        laterality=(_text(header, "ImageLaterality") or _text(header, "Laterality"))[:1],
+        view=_view(header),
     )
 
 
+def _view(header: "Dicom") -> str:
+    if position := _text(header, "ViewPosition"):
+        return position if position.isalpha() and len(position) <= 4 else ""
+    codes = (_text(item, "CodeValue") for item in header.get("ViewCodeSequence") or ())
+    return _VIEW_OF_CODE.get(next(codes, ""), "")
+
+
 def _image(path: Path, header: "Dicom") -> _Image:
-    keys = origin(header).keys
+    found = origin(header)
+    keys = found.keys
     exam = keys.get("StudyInstanceUID") or keys.get("AccessionNumber") or keys.get("PatientID")
-    side = _text(header, "ImageLaterality") or _text(header, "Laterality")
     return _Image(
         path,
         _text(header, "SOPInstanceUID"),
         [_text(item, "ReferencedSOPInstanceUID") for item in header.get("SourceImageSequence", [])],
         exam or keys.get("PatientName") or path.parent,
-        (side, _text(header, "ViewPosition")),
+        (found.laterality, found.view),
         is_raw(header),
     )
 

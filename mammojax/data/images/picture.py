@@ -19,19 +19,22 @@ _CLEAR_COLOUR = 0.15
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Origin:
-    """What a DICOM header says of where an image comes from. All but `modality` are digests.
+    """What a DICOM header says of where an image comes from. Names and ids are digests.
 
     Attributes:
         keys: clues to identity, under "PatientID", "PatientName" (with the birth date),
             "StudyInstanceUID" and "AccessionNumber". An empty value or a placeholder gives none.
         device: manufacturer, model and station.
         site: the institution.
+        laterality, view: such as "L" and "MLO".
     """
 
     keys: Mapping[str, str] = field(default_factory=dict, hash=False)
     device: str | None = None
     site: str | None = None
     modality: str | None = None
+    laterality: str = ""
+    view: str = ""
 
 
 class Picture(NamedTuple):

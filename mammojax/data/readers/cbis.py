@@ -130,6 +130,7 @@ def _entry(tree: Tree, path: Path, rows: pd.DataFrame, **fields: object) -> Entr
         label=rows["label"].max(),  # "malignant" sorts after "benign".
         patient=first["patient"],
         side=first["side"],
+        laterality=first["breast"][:1],
         subgroups={name: first[name] for name in ("density", "view", "lesion_type")},
         **fields,  # type: ignore[arg-type]
     )

@@ -15,8 +15,8 @@ from mammojax.data.dataset import DataOptions, running_numbers
 from mammojax.data.images.annotations import Box
 from mammojax.data.problems import Problems
 from mammojax.data.readers.joining import Join, Names, join, names_files
-from mammojax.data.readers.tree import id_within, without_suffix
-from mammojax.data.spelling import column_key
+from mammojax.data.readers.tree import id_within
+from mammojax.data.spelling import column_key, without_suffix
 from mammojax.data.tables.boxes import box_columns, table_boxes
 from mammojax.data.tables.columns import patient_columns, side_of
 from mammojax.data.tables.labels import Labels, label_candidates, read_labels
@@ -103,13 +103,13 @@ def describe(
     ids: Sequence[str],
     options: DataOptions,
     problems: Problems,
-    are_labelled: bool,
+    are_labelled: bool | None,
 ) -> Described:
     """Tables with the same columns are parts of one. Others add their columns.
 
     Args:
         are_labelled: whether the paths give the classes. A table of patients or breasts then only
-            adds to them, unless `data.label` asks for its labels.
+            adds to them, unless `data.label` asks for its labels. None: no labels are read.
     """
     parts = defaultdict(list)
     for table in tables:
@@ -171,14 +171,19 @@ def _stacked(tables: list[Table]) -> Table:
 
 
 def _describe(
-    table: Table, ids: Sequence[str], options: DataOptions, problems: Problems, are_labelled: bool
+    table: Table,
+    ids: Sequence[str],
+    options: DataOptions,
+    problems: Problems,
+    are_labelled: bool | None,
 ) -> Described:
     sheet, column, pairs = table.sheet, table.join.column, table.join.pairs
     pairs = pairs.sort_values(["image", "row"], ignore_index=True)
     matched = replace(sheet, cells=sheet.cells.iloc[pairs["row"]])
     labels = None
     candidates = label_candidates(matched, options)
-    if candidates and (table.join.by_file or options.label or not are_labelled):
+    is_wanted = table.join.by_file or options.label or not are_labelled
+    if candidates and is_wanted and are_labelled is not None:
         labels = read_labels(matched, options, problems)
         pairs = pairs.assign(rank=_severity(labels, options), label=labels.values)
     _check_repeats(table, pairs, matched, ids, labels, problems)

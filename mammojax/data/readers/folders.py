@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from mammojax.data.classes import span
 from mammojax.data.dataset import DataOptions, running_numbers
@@ -60,9 +61,13 @@ def read_images(
     options: DataOptions,
     sizes: Sequence[int] = (),
     table: Sheet | None = None,
-    needs_labels: bool = True,
+    needs_labels: bool | None = True,
 ) -> Listing:
-    """The images of `tree`, joined to `table`, or else to whichever of its tables fit them."""
+    """The images of `tree`, joined to `table`, or else to whichever of its tables fit them.
+
+    Args:
+        needs_labels: None if a table's labels are not even to be read.
+    """
     problems, files = Problems(table.name if table else str(tree.root)), Files(tree, sizes)
     sidecars, notes = _sidecar_boxes(tree), tree.unread_notes()
     sheets = [table] if table else _tables_within(tree, sidecars, options, notes)
@@ -81,13 +86,13 @@ def read_images(
         notes.append(f"Not used, since no column matches the images' names: {listing(idle, 3)}.")
     tables = [own for own in found if own]
     paths = read_paths(tree.root, names.ids, options)
-    are_labelled = paths.labels is not None and all(map(span, set(paths.labels)))
+    are_labelled: bool | None = paths.labels is not None and all(map(span, set(paths.labels)))
+    if needs_labels is None:
+        are_labelled = None
     described = describe(tables, names.ids, options, problems, are_labelled) if tables else None
-    if described is None and (options.label or options.group or options.mask):
-        raise InputError(
-            f"{tree.root}: class folders have no columns for data.label, data.group or data.mask "
-            "to name. Name a table with data.table, or parts of the paths with data.pattern."
-        )
+    for key in ("label", "group", "mask") if described is None else ():
+        if given := getattr(options, key):
+            Sheet(str(tree.root), pd.DataFrame(), True).find(given, f"data.{key}")
 
     kept = np.arange(len(places))
     if described and not described.listed.all():
@@ -155,10 +160,14 @@ def read_images(
         fields=paths.fields,
         columns=columns_read,
         problems=problems,
+        left_out=dict(
+            tree.left_out()
+            + Counter({"masks": len(masks), "images without a row": len(places) - len(kept)})
+        ),
         surveyed=[files.infos[places[row]] for row in kept],
     )
     if len(tables) == 1 and tables[0].join.by_file:
-        # In the table's order, so that it decides the folds whatever the file system does.
+        # In the table's order.
         first_rows = tables[0].join.pairs.groupby("image")["row"].min().reindex(kept)
         listing_ = listing_.rows(np.argsort(first_rows.fillna(np.inf).to_numpy(), kind="stable"))
     return listing_

@@ -11,8 +11,7 @@ import pandas as pd
 
 from mammojax.data.identity.parts import path_slots
 from mammojax.data.problems import refusal
-from mammojax.data.readers.tree import without_suffix
-from mammojax.data.spelling import identity_key
+from mammojax.data.spelling import cell_key, without_suffix
 from mammojax.data.tables.columns import is_named_id
 from mammojax.data.tables.sheet import Sheet, is_missing
 from mammojax.errors import listing
@@ -92,10 +91,6 @@ class Names:
         # Where no folder agrees, the files have been moved.
         is_best = (fits == fits.groupby(pairs["row"]).transform("max")) & (fits >= fits.any())
         return pairs[is_best]
-
-
-def cell_key(cell: str) -> str:
-    return identity_key(without_suffix(cell.replace("\\", "/").rpartition("/")[2].strip()))
 
 
 def names_files(cells: pd.Series) -> bool:

@@ -3,8 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
-from mammojax.data.readers.tree import without_suffix
-from mammojax.data.spelling import runs
+from mammojax.data.spelling import runs, without_suffix
 
 # A mask's name may go on after its image's, as in `_mask_2` or `_other1`.
 _MOST_EXTRA_RUNS = 3

@@ -38,6 +38,10 @@ class Tree:
     def id_of(self, path: Path) -> str:
         return id_within(self.root, path)
 
+    def left_out(self) -> Counter[str]:
+        unread = sum(path.suffix.lower() not in TABLE_SUFFIXES for path in self.others)
+        return Counter(self.set_aside.values()) + Counter({"files that are no images": unread})
+
     def unread_notes(self, most: int = 3) -> list[str]:
         """Names the files that may have been meant as samples."""
         unread = [self.id_of(p) for p in self.others if p.suffix.lower() not in TABLE_SUFFIXES]
@@ -98,9 +102,3 @@ def is_image(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return is_dicom(file)
-
-
-def without_suffix(name: str) -> str:
-    """A path or a cell without an image's extension. Other dots stay, as those of a UID."""
-    stem, dot, ending = name.rpartition(".")
-    return stem if dot + ending.lower() in IMAGE_SUFFIXES else name

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -23,8 +24,7 @@ from mammojax.data.identity.clues import (
 from mammojax.data.identity.keys import Identity
 from mammojax.data.identity.parts import cell_clues
 from mammojax.data.problems import Problems
-from mammojax.data.readers.tree import without_suffix
-from mammojax.data.spelling import column_key, value_key
+from mammojax.data.spelling import column_key, value_key, without_suffix
 from mammojax.data.tables.features import MAX_CATEGORIES, NO_NUMBER
 from mammojax.data.tables.labels import named
 from mammojax.data.tables.numbers import Numbers, parse_numbers
@@ -47,6 +47,8 @@ _PERSONAL = re.compile(
     r"|dateofbirth|address|phone|email)"
 )
 _SITE = re.compile(f".*({SITE_WORDS}).*")
+_SITE_ALONE = re.compile(f"(site|hospital|centre|center|clinic|institution){_ID_WORD}?")
+_AGE = re.compile(r"\b(age|alter|edad|idade|âge|età)\b")
 _MARKS = re.compile(r"\b(marks?|marked|cali?pers?|callipers?|doppler|resolution)\b")
 # Any other name with the word "id" at one end: site_id, StudyUID.
 _OTHER_ID = re.compile(r"(?i:^id[\s_.-].*|.*[\s_.-]u?id)|.*[a-z](U?ID|Id)")
@@ -55,7 +57,7 @@ _SIDES = {
     **dict.fromkeys(["test", "testing"], "test"),
 }
 _SHORT_DATE = re.compile(r"\d\d?([-/.])(\d\d?|[^\W\d]{3,9})\1(\d\d|\d{4})( .*)?")
-_SAMPLED = 200
+_SAMPLED, _MOST_SITES, _MOST_MEASURES = 200, 100, 6
 
 
 @dataclass
@@ -127,13 +129,46 @@ class Columns:
                 self.roles.setdefault(name, "site or device" if is_site(name) else "subgroup")
         return subgroups
 
+    def sites(self, problems: Problems) -> np.ndarray | None:
+        """From `data.site`, or else from a column that is called so and has a few values."""
+        names = [name for name, role in self.roles.items() if role == "site"]
+        for name in names or named(self.sheet, _SITE_ALONE):
+            cells = self.sheet.cells[name]
+            if (is_gap := is_missing(cells)).any() and names:
+                problems.add(
+                    f"column {name!r} has no value on line {listing(cells.index[is_gap])}."
+                )
+            sites = class_names(cells.mask(is_gap, "not given").tolist())
+            if names or 1 < len(set(sites)) <= min(_MOST_SITES, len(sites) / 5):
+                return sites
+        return None
+
+    def measures(self, only_ages: bool) -> dict[str, np.ndarray]:
+        """The numeric columns with too many values to be subgroups."""
+        free = (n for n in self.numbers.values if self.roles.get(n) in (None, "feature"))
+        names = sorted(free, key=lambda name: not _AGE.search(column_key(name)))[:_MOST_MEASURES]
+        return {
+            column_key(name).replace(" ", "_"): self.numbers.values[name].to_numpy()
+            for name in names
+            if _AGE.search(column_key(name))
+            or not (only_ages or self.numbers.values[name].nunique() <= MAX_CATEGORIES)
+        }
+
     def context(self) -> dict[str, np.ndarray]:
         """The codes of the columns that tell where and how an image was taken."""
         return {
             name: self.codes(name)[0]
             for name, role in self.roles.items()
-            if role == "site or device" or (role == "subgroup" and _MARKS.search(column_key(name)))
+            if role in ("site", "site or device")
+            or (role == "subgroup" and _MARKS.search(column_key(name)))
         }
+
+
+def own_columns(sheet: Sheet, options: DataOptions) -> dict[str, str]:
+    """The columns that `data.site` and `data.fold` name. The latter may name a file instead."""
+    is_file = options.fold is not None and Path(options.fold).expanduser().is_file()
+    given = {"site": options.site, "fold": None if is_file else options.fold}
+    return {key: sheet.find(name, f"data.{key}") for key, name in given.items() if name}
 
 
 def patient_columns(sheet: Sheet) -> list[str]:
@@ -175,6 +210,7 @@ def read_columns(sheet: Sheet, options: DataOptions, taken: Mapping[str, str]) -
     Args:
         taken: the roles of the columns that are the label, masks or boxes, and so are no clues.
     """
+    taken = {**taken, **{name: role for role, name in own_columns(sheet, options).items()}}
     free = [name for name in sheet.cells if name not in taken]
     columns = Columns(
         sheet, _numbers(sheet.cells[free]), np.full(len(sheet.cells), "", object), dict(taken)

@@ -18,7 +18,8 @@ FORMAT_VERSION = 1
 MAX_BYTES = 16 * 2**30
 
 _FACTS = ("grouped_by", "positive", "official_only", "synthetic")
-_KEYS = ("about", "features", "ids", "labels", "groups", "patients", "originals", "official_split")
+_OPTIONAL = ("patients", "exams", "breasts", "fold_keys", "sites", "strata")
+_KEYS = ("about", "features", "ids", "labels", "groups", "originals", "official_split", *_OPTIONAL)
 _SUBGROUP = "subgroup_"
 
 
@@ -36,7 +37,9 @@ def write_feature_file(path: Path, dataset: Dataset, features: np.ndarray, made_
         "groups": dataset.groups,
         "originals": dataset.originals,
     }
-    arrays |= {} if dataset.patients is None else {"patients": dataset.patients}
+    for key in _OPTIONAL:
+        if (values := getattr(dataset, key)) is not None:
+            (texts if values.dtype == object else arrays)[key] = values
     # Plain strings, so that loading needs no pickle.
     arrays |= {key: values.astype(str) for key, values in texts.items()}
     with atomic(path) as scratch, scratch.open("wb") as file:
@@ -63,7 +66,7 @@ def read_feature_file(path: Path) -> Dataset:
             raise ValueError("it was written by a newer version of mammojax")
         if values.ndim != 2 or any(column.shape != (len(values),) for column in arrays.values()):
             raise ValueError("its arrays differ in length")
-        text = {key: column.astype(object) for key, column in arrays.items()}
+        text: dict[str, Any] = {key: column.astype(object) for key, column in arrays.items()}
         return Dataset(
             name=str(path),
             # Named for their maker, so that a model takes no other backbone's features.
@@ -73,7 +76,8 @@ def read_feature_file(path: Path) -> Dataset:
             ids=text["ids"],
             labels=text["labels"],
             groups=running_numbers(arrays["groups"]),
-            patients=arrays.get("patients"),
+            **{key: text[key] for key in ("sites", "strata") if key in text},
+            **{key: arrays[key] for key in _OPTIONAL[:4] if key in arrays},
             originals=arrays["originals"],
             official_split=text["official_split"],
             subgroups={

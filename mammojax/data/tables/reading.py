@@ -8,11 +8,19 @@ import pandas as pd
 from mammojax.data.classes import UNLABELLED, check_positive, listed_classes, wanted_positives
 from mammojax.data.dataset import DataOptions, Dataset, merge_groupings, running_numbers
 from mammojax.data.identity.evidence import Looks
+from mammojax.data.identity.hierarchy import fold_keys, hierarchy
 from mammojax.data.identity.keys import find_keys
 from mammojax.data.problems import Problems
+from mammojax.data.spelling import cell_key, column_key
 from mammojax.data.tables.boxes import box_columns
 from mammojax.data.tables.columns import Columns, read_columns, sample_ids
-from mammojax.data.tables.features import MAX_CATEGORIES, Schema, encode_features, match_features
+from mammojax.data.tables.features import (
+    MAX_CATEGORIES,
+    Features,
+    Schema,
+    encode_features,
+    match_features,
+)
 from mammojax.data.tables.giveaways import giveaway
 from mammojax.data.tables.labels import read_labels
 from mammojax.data.tables.sheet import Sheet
@@ -24,11 +32,20 @@ _COVERED = 0.8
 
 
 def table_dataset(
-    sheet: Sheet, options: DataOptions, schema: Schema | None = None, needs_labels: bool = True
+    sheet: Sheet,
+    options: DataOptions,
+    schema: Schema | None = None,
+    needs_labels: bool | None = True,
 ) -> Dataset:
-    """With a saved model's `schema`, only its columns are read as features."""
+    """With a saved model's `schema`, only its columns are read as features.
+
+    Args:
+        needs_labels: None if faults in them do not even matter.
+    """
     sheet, problems = sheet.blanked(options.missing), Problems(sheet.name)
-    labels = read_labels(sheet, options, problems, needs_labels)
+    labels = read_labels(
+        sheet, options, Problems("") if needs_labels is None else problems, bool(needs_labels)
+    )
     taken = {name: "box" for names in box_columns(sheet) for name in names}
     taken |= {sheet.find(name, "data.mask"): "mask" for name in options.mask}
     columns = read_columns(
@@ -40,38 +57,61 @@ def table_dataset(
         problems.add(f"{listing(identity.rivals)} could each be the patient.", group="COLUMN")
 
     notes = list(sheet.notes)
-    if schema is not None:
-        features = match_features(sheet, schema, problems)
-    elif schema := _schema(columns, labels.values, options, notes, problems):
-        features = encode_features(sheet.cells, schema, columns.numbers, problems)
-    else:
-        problems.add(" ".join(["no feature column is left beside the label and the ids.", *notes]))
+    features = read_features(columns, labels.values, options, schema, notes, problems)
+    sites = columns.sites(problems)
     if problems.found and labels.positive is None and UNLABELLED not in labels.values:
         check_positive(sorted(set(labels.values)), options, problems)
     problems.raise_any()
 
-    rows, copies = np.arange(len(labels.values)), _copied_rows(features.values)
+    rows, copies = np.arange(len(labels.values)), copied_rows(features.values)
     grouped_by = [clue.name for clue in identity.keys] + ["identical rows"] * (copies is not None)
     if missing := int(np.isnan(features.values).sum()):
         notes.append(f"{missing} missing cell(s) are imputed from the training set.")
-    roles = columns.roles | dict.fromkeys(schema or (), "feature")
+    ids = sample_ids(sheet)
+    # Row numbers are nothing that another file could share.
+    is_named = identity.keys or ids.tolist() != [str(row + 1) for row in rows]
     parts = {name: role for name, role in identity.roles.items() if name not in sheet.cells}
     return Dataset(
         name=sheet.name,
-        inputs=replace(features, missing=options.missing),
-        ids=sample_ids(sheet),
+        inputs=features,
+        ids=ids,
         labels=labels.values,
         groups=merge_groupings(identity.groups, rows if copies is None else copies),
         grouped_by=" and ".join(grouped_by) or "row",
-        patients=identity.patients,
+        **hierarchy(identity, columns.clues, sheet.cells),
+        sites=sites,
+        measures=columns.measures(only_ages=True),
+        cells=sheet.cells.reset_index(drop=True),
+        fold_keys=fold_keys(identity, [cell_key(own) for own in ids]) if is_named else None,
         originals=rows,
         official_split=columns.sides,
         positive=labels.positive,
         disease=labels.disease,
         duplicates=copies,
-        roles={name: roles.get(name, "not used") for name in sheet.cells} | parts,
+        roles={name: columns.roles.get(name, "not used") for name in sheet.cells} | parts,
         notes=tuple(notes),
     )
+
+
+def read_features(
+    columns: Columns,
+    labels: np.ndarray,
+    options: DataOptions,
+    schema: Schema | None,
+    notes: list[str],
+    problems: Problems,
+) -> Features:
+    """The columns of a saved model's `schema`; without one, those that are fit to learn from."""
+    if schema is not None:
+        features = match_features(columns.sheet, schema, problems)
+    elif schema := _schema(columns, labels, options, notes, problems):
+        features = encode_features(columns.sheet.cells, schema, columns.numbers, problems)
+    else:
+        problems.add(" ".join(["no feature column is left beside the label and the ids.", *notes]))
+        raise problems.error()
+    keys = set(map(column_key, schema))
+    columns.roles |= {name: "feature" for name in columns.sheet.cells if column_key(name) in keys}
+    return replace(features, missing=options.missing)
 
 
 def _looks(columns: Columns) -> Looks:
@@ -108,8 +148,8 @@ def _schema(
         numbers = columns.numbers.values.get(name)
         categories = None if numbers is not None else _categories(codes, values)
         role = columns.roles.get(name)
-        is_private = numbers is None and role not in (None, "site or device")
-        if categories == [] or is_private or role == "label":
+        is_private = numbers is None and role not in (None, "subgroup", "site or device")
+        if categories == [] or is_private or role in ("label", "site", "fold"):
             columns.roles.setdefault(name, "free text")
             if listed:
                 problems.add(
@@ -135,7 +175,7 @@ def _categories(codes: np.ndarray, values: np.ndarray) -> list[str]:
     return sorted(values[common]) if counts[common].sum() >= _COVERED * counts.sum() else []
 
 
-def _copied_rows(values: np.ndarray) -> np.ndarray | None:
+def copied_rows(values: np.ndarray) -> np.ndarray | None:
     """Groups of identical rows, unless there are none or chance explains them.
 
     Different patients often share a few coarse scores, and never thirty measurements.

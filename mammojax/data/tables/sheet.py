@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from mammojax.data.spelling import column_key, value_key
-from mammojax.errors import InputError, listing
+from mammojax.errors import InputError, MissingColumn, listing
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
 TABLE_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".data", *WORKBOOK_SUFFIXES)
@@ -35,6 +35,10 @@ MISSING = frozenset(
 _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "gb18030", "cp932", "cp949"),
     *(f"cp{page}" for page in range(1250, 1257)),
+)
+_NO_COLUMNS = (
+    "class folders have no columns. Name a table with data.table, or parts of the paths with "
+    "data.pattern"
 )
 _SEPARATORS = "\t;|,"
 # The layout is judged from this many rows.
@@ -61,9 +65,8 @@ class Sheet:
         for name in self.cells:
             if column_key(name) == column_key(str(wanted)):
                 return name
-        raise InputError(
-            f"{self.name}: {key} is {wanted!r}, but its columns are {listing(self.cells, 40)}."
-        )
+        found = f"its columns are {listing(self.cells, 40)}" if self.cells.shape[1] else _NO_COLUMNS
+        raise MissingColumn(f"{self.name}: {key} is {wanted!r}, but {found}.", key)
 
     def blanked(self, words: Sequence[str]) -> "Sheet":
         """With the cells emptied that hold one of `words`, in any spelling."""
