@@ -1,8 +1,6 @@
-"""A model as a folder: `model.json`, `estimator.skops`, arrays and any backbone. No pickle."""
+"""A model as a folder: JSON, arrays and any backbone. No pickle."""
 
-import functools
 import json
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
@@ -13,38 +11,23 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
-from mammojax.errors import InputError, listing
-from mammojax.estimators import MODULES
+from mammojax.errors import InputError, first_line, listing
 from mammojax.files import atomic, file_digest, write_json
-from mammojax.models.entries import ESTIMATORS
+from mammojax.models import checks, format1
+from mammojax.models.encoding import Decoder, Encoder
 from mammojax.models.familiarity import Familiarity
-from mammojax.models.format1 import with_todays_modules
 from mammojax.models.inputs import ImageInput, TableInput
+from mammojax.models.stored_names import Trust
 from mammojax.networks.backbones.weights import load_weights, save_weights
 from mammojax.selection.thresholds import OperatingPoint
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # What a model remembers of its training data, which is no part of its size.
 MEMORY_FILES = _FAMILIARITY, _TRAINING = "familiarity.npz", "training.npz"
 
 _KEYS = {"format", "classes", "positive", "synthetic", "inputs", "screening", "parameters"}
-_DISTANCES = ("Chebyshev", "Euclidean", "Manhattan", "Minkowski")
-# Beside what skops trusts by itself.
-_TRUSTED = [
-    *(f"{module}.{name}" for name, module in (MODULES | ESTIMATORS).items()),
-    "collections.OrderedDict",
-    "lightgbm.basic.Booster",
-    "mammojax.estimators.adapters.CalibratedByGroup",
-    "mammojax.estimators.adapters.LeadingComponents",
-    "numpy.dtype",
-    "sklearn.calibration._CalibratedClassifier",
-    "sklearn.calibration._SigmoidCalibration",
-    *(f"sklearn.metrics._dist_metrics.{kind}Distance64" for kind in _DISTANCES),
-    "sklearn.neighbors._ball_tree.BallTree",
-    "sklearn.neighbors._kd_tree.KDTree",
-    "sklearn.tree._tree.Tree",
-    "xgboost.core.Booster",
-]
+_CODE = "<code>"
+_TREE, _ARRAYS = "estimator.json", "estimator.npz"
 
 
 @dataclass(frozen=True)
@@ -74,10 +57,17 @@ class Model:
 def save_model(
     model: Model, training: dict[str, Any], folder: Path, in_words: str = "", X: Any = None
 ) -> None:
-    """`training` holds the arrays that `load_training` gives back."""
+    """Write the folder, whole or not at all.
+
+    Args:
+        training: the arrays that `load_training` gives back.
+        X: what the pipeline was fitted on, for a synthetic sample of its kind.
+    """
+    encode = Encoder()
+    tree = encode({"pipeline": model.pipeline, "checks": checks.make_checks(model.pipeline, X)})
     with atomic(folder) as scratch:
         scratch.mkdir()
-        _skops().dump(model.pipeline, scratch / "estimator.skops")
+        (scratch / _TREE).write_text(json.dumps(tree, separators=(",", ":")))
         np.savez(scratch / _FAMILIARITY, **asdict(model.familiarity))
         np.savez(scratch / _TRAINING, **training)
         inputs = model.inputs
@@ -85,6 +75,9 @@ def save_model(
             for name, path in inputs.backbones.items():
                 save_weights(load_weights(name, path), scratch / f"{name}.safetensors")
             inputs = replace(inputs, weights=[f"{name}.safetensors" for name in inputs.backbones])
+        # Only a user's function is no JSON.
+        settings = json.loads(json.dumps(vars(inputs), default=lambda own: {_CODE: encode(own)}))
+        np.savez(scratch / _ARRAYS, **encode.arrays)  # type: ignore[arg-type]
         description = {
             "format": FORMAT_VERSION,
             "mammojax": metadata.version("mammojax"),
@@ -92,7 +85,9 @@ def save_model(
             "classes": model.classes,
             "positive": model.positive,
             "synthetic": model.synthetic,
-            "inputs": asdict(inputs),
+            "inputs": settings,
+            "versions": checks.versions_behind(encode),
+            "trust": checks.untrusted(encode),
             "screening": model.screening and model.screening._asdict(),
             "parameters": getattr(model.pipeline[-1], "n_parameters_", None),
             "sha256": {path.name: file_digest(path) for path in sorted(scratch.iterdir())},
@@ -101,6 +96,12 @@ def save_model(
 
 
 def load_model(folder: str | Path, trust: Iterable[Any] = ()) -> Model:
+    """Open a saved model of any format so far.
+
+    Args:
+        trust: the classes and functions from outside mammojax and its libraries that the model may
+            use: themselves, or their names as `module.Name` or `file.py:Name`.
+    """
     folder = Path(folder).expanduser()
     if not (folder / "model.json").is_file():
         nearby = [
@@ -122,22 +123,61 @@ def load_model(folder: str | Path, trust: Iterable[Any] = ()) -> Model:
                 f"format {FORMAT_VERSION}. Upgrade mammojax."
             )
         _verify(folder, description)
-        if files := description["inputs"].get("weights"):
-            description["inputs"]["weights"] = [str(folder / Path(name).name) for name in files]
-        kind = TableInput if "columns" in description["inputs"] else ImageInput
-        pipeline = _skops().loads(with_todays_modules(folder / "estimator.skops"), trusted=_TRUSTED)
+        find = Trust(folder, trust)
+        find.require(description.get("trust", ()))
+        pipeline, decode = _estimator(folder, description, find)
+        settings = json.loads(
+            json.dumps(description["inputs"]),
+            object_hook=lambda own: decode(own[_CODE]) if _CODE in own else own,
+        )
+        if files := settings.get("weights"):
+            settings["weights"] = [name and str(folder / Path(name).name) for name in files]
+        kind = TableInput if "columns" in settings else ImageInput
         classes, positive = description["classes"], description["positive"]
         if len(pipeline[-1].classes_) != len(classes) or positive not in classes:
             raise ValueError("model.json names other classes than the estimator has")
         return Model(
             pipeline,
-            kind(**description["inputs"]),
+            kind(**settings),
             classes,
             positive,
             description["synthetic"],
             Familiarity(**_arrays(folder / _FAMILIARITY)),
             description["screening"] and OperatingPoint(**description["screening"]),
         )
+
+
+def _estimator(folder: Path, description: dict[str, Any], find: Trust) -> tuple[Pipeline, Decoder]:
+    """The pipeline, once it has given its stored answers."""
+    if description["format"] == 1:
+        pipeline, arrays, versions = format1.migrated(folder / "estimator.skops")
+        tree = {"dict": {"pipeline": pipeline, "checks": []}}
+    else:
+        tree, arrays = json.loads((folder / _TREE).read_bytes()), _arrays(folder / _ARRAYS)
+        versions = description["versions"]
+    decode = Decoder(arrays, find)
+    try:
+        stored = decode(tree)
+        problem = checks.failure(stored["checks"])
+    except InputError:
+        raise
+    except Exception as error:  # Another version may fail in any way.
+        problem = f"it cannot be rebuilt ({first_line(error)})"
+    if problem is None:
+        return stored["pipeline"], decode
+    remedies = []
+    if other := [
+        f"{name}=={own}" for name, own in versions.items() if checks.installed(name) != own
+    ]:
+        remedies.append(f"the versions that saved it: pip install {' '.join(other)}")
+    if own_code := description.get("trust"):
+        remedies.append(f"the code of {listing(own_code)} as it was then")
+    if not remedies:
+        raise ValueError(f"{problem}, under the versions that saved it")
+    raise InputError(
+        f"{folder}: the model does not work here as when it was saved: {problem}. Use "
+        f"{'; and '.join(remedies)}"
+    )
 
 
 def is_whole_model(folder: Path) -> bool:
@@ -159,20 +199,6 @@ def load_training(folder: str | Path) -> dict[str, np.ndarray]:
     """Fingerprints of the training samples and, of images, `embeddings`, `labels` and `groups`."""
     with _reading(Path(folder)):
         return _arrays(Path(folder).expanduser() / _TRAINING)
-
-
-@functools.cache
-def _skops() -> Any:
-    """skops imports all of scikit-learn, whose adapters would import these for seconds on Colab."""
-    adapters = {f"sklearn.externals.array_api_compat.{name}" for name in ("torch", "cupy", "dask")}
-    hidden = adapters - sys.modules.keys()
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-    try:
-        import skops.io
-    finally:
-        for name in hidden:
-            del sys.modules[name]
-    return skops.io
 
 
 @contextmanager
