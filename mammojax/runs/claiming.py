@@ -10,13 +10,13 @@ from pathlib import Path
 import filelock
 
 from mammojax.errors import InputError, occupied
-from mammojax.models.inputs import several
 from mammojax.files import SCRATCH_PREFIX, atomic, remove, write_json
 from mammojax.files.ours import RESULT_FILES, RUN_FILES
+from mammojax.models.inputs import several
 from mammojax.networks.backbones.weights import weights_identity
-from mammojax.training import hosts
-from mammojax.runs.workdir import Workdir
 from mammojax.runs.identity import Record, config_changes, difference, maker
+from mammojax.runs.workdir import Workdir
+from mammojax.training import hosts
 
 FORMAT_VERSION = 2
 

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mammojax.selection.splits import Split
-from mammojax.models.saving import is_whole_model
 from mammojax.files import atomic, remove, write_json
-from mammojax.training import hosts
+from mammojax.models.saving import is_whole_model
+from mammojax.models.stacking import member_folders
 from mammojax.runs.identity import Record
+from mammojax.selection.splits import Split
+from mammojax.training import hosts
 
 
 class FoldResult(NamedTuple):
@@ -21,9 +22,12 @@ class FoldResult(NamedTuple):
     train_seconds: float
     predict_seconds: float
     threshold: float = np.nan
-    """For screening, set on the training side."""
+    """For screening, set on the training set."""
     threshold_source: str = ""
     learning_curve: np.ndarray = np.zeros((0, 3))
+    inner_rows: np.ndarray = np.zeros(0, int)
+    """Of a stack's member: the training rows that it scored out of fold."""
+    inner_probabilities: np.ndarray = np.zeros((0, 0))
 
 
 @dataclass(frozen=True)
@@ -78,8 +82,16 @@ class Workdir:
         """A damaged one counts as none."""
         with suppress(OSError, ValueError):
             self.load_figures(name)
-            return is_whole_model(self.model(name))
+            folder = self.model(name)
+            return all(map(is_whole_model, [folder, *member_folders(folder).values()]))
         return False
+
+    def tested_rows(self, names: list[str], split: Split) -> np.ndarray | None:
+        """The test set that one of these models finished under this split's number, if any did."""
+        for name in names:
+            with suppress(Exception):  # A damaged file counts as none.
+                return self.load_fold(name, split).rows
+        return None
 
     @hosts.by_leader
     def has_fold(self, name: str, split: Split) -> bool:

@@ -6,17 +6,19 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import BaseCrossValidator, BaseShuffleSplit
 from sklearn.model_selection._split import _CVIterableWrapper
 from sklearn.preprocessing import LabelEncoder
 from small import cases, quick
 
 from mammojax import run
-from mammojax.commands import run as experiment
 from mammojax.data import load_dataset
 from mammojax.estimators.bases import network
+from mammojax.evaluation.shortcuts import shortcut_cues
 from mammojax.models.inputs import ImageInput, TableInput
 from mammojax.networks.backbones import weights
+from mammojax.runs import experiment, fitting, training
 from mammojax.runs.workdir import Workdir
 from mammojax.selection import splits
 
@@ -40,8 +42,11 @@ def sample_keys(inputs):
 
 
 def spy_on_fits(monkeypatch, dataset):
-    """Record each fit of a whole model. A scikit-learn fit outside of one fails."""
-    stages, active = [Stage()], []
+    """Record each fit of a whole model. Outside of one, only the shortcut forest may be fitted.
+
+    Gives the stages, and the inputs of those forests.
+    """
+    stages, active, forests = [Stage()], [], []
     row_of = {}
 
     def wrap(owner, name, spy):
@@ -64,12 +69,16 @@ def spy_on_fits(monkeypatch, dataset):
         return X
 
     def any_fit(original, estimator, *args, **kw):
-        assert active, f"{type(estimator).__name__} was fitted outside a fold"
+        if not active:
+            assert type(estimator) is RandomForestClassifier, (
+                f"{estimator} was fitted outside a fold"
+            )
+            forests.append(args[0])
         return original(estimator, *args, **kw)
 
-    def saved(original, *args):
+    def saved(original, *args, **kw):
         stages.append(Stage())
-        return original(*args)
+        return original(*args, **kw)
 
     def our_splits(original, labels, groups, *args):
         for sides in original(labels, groups, *args):
@@ -81,12 +90,12 @@ def spy_on_fits(monkeypatch, dataset):
             stages[-1].inner_splits.append((groups, *sides))
             yield sides
 
-    wrap(experiment, "fit_by_group", whole_fit)
+    wrap(fitting, "fit_by_group", whole_fit)
     wrap(TableInput, "of", all_inputs)
     wrap(ImageInput, "of", all_inputs)
     wrap(splits, "inner_splits", our_splits)
     wrap(Workdir, "save_fold", saved)
-    wrap(experiment, "save_model", saved)
+    wrap(training, "save_model", saved)
     # A LabelEncoder sees only the names of the classes.
     for cls in family(BaseEstimator) - {LabelEncoder}:
         for name in {"fit", "fit_transform", "partial_fit"} & vars(cls).keys():
@@ -97,8 +106,8 @@ def spy_on_fits(monkeypatch, dataset):
             wrap(cls, "split", their_split)
     # So that these small folds are split again, as large ones are.
     monkeypatch.setattr(network, "_FEWEST_HELD_OUT", 1)
-    monkeypatch.setattr(experiment, "in_parallel", map)  # The stages are told by their order.
-    return stages
+    monkeypatch.setattr(training, "in_parallel", map)  # The stages are told by their order.
+    return stages, forests
 
 
 @pytest.mark.parametrize("protocol", ["grouped", "paper"])
@@ -114,7 +123,7 @@ def test_no_fit_sees_a_test_sample_or_splits_a_group(
         config.models.svm.search = {"C": (0.1, 1.0)}  # Calibration inside a search.
     data = scans if kind == "images" else save(patients)
     dataset = load_dataset(data)
-    stages = spy_on_fits(monkeypatch, dataset)
+    stages, forests = spy_on_fits(monkeypatch, dataset)
     predictions = run(config, data, tmp_path / "run").predictions
 
     remaining = iter(stages)
@@ -128,6 +137,12 @@ def test_no_fit_sees_a_test_sample_or_splits_a_group(
         kept = next(remaining).fits
         assert [len(rows) for rows in kept] == [len(dataset)] * (protocol == "grouped")
     assert next(remaining) == Stage()
+
+    # The shortcut baseline of an image set is fitted once on each training set, and on no more.
+    cues = np.hstack([np.zeros((len(dataset), 1)), *shortcut_cues(dataset).values()])
+    trained = [stage.fits[0] for stage in stages[: predictions["fold"].nunique()]]
+    expected = [cues[rows].tobytes() for rows in trained if kind == "images"]
+    assert sorted(X.tobytes() for X in forests) == sorted(expected)
 
     for stage in stages:
         for groups, fitted, held_out in stage.inner_splits:
@@ -145,7 +160,7 @@ def test_splits_fitted_side_by_side_give_what_they_give_in_turn(
     config = quick("classical", only=["svm", "adaboost"])
     config.folds = 5
     together = run(config, save(patients), tmp_path / "a").predictions
-    monkeypatch.setattr(experiment, "in_parallel", map)
+    monkeypatch.setattr(training, "in_parallel", map)
     assert run(config, save(patients), tmp_path / "b").predictions.equals(together)
 
 

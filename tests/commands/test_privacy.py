@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from processes import predictions, write_config
 
-from mammojax.commands import run as experiment
 from mammojax.data import load_dataset
 from mammojax.data.privacy import without_names
+from mammojax.runs import fitting
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def test_names_can_be_hidden_without_training_again(named, cli, tmp_path, monkey
     assert files_with(b"Zelenka", folder) >= {"report.html", "predictions.csv", "metrics.json"}
     assert files_with(b"image/jpeg", folder) == {"report.html"}
 
-    monkeypatch.setattr(experiment, "fit_by_group", None)
+    monkeypatch.setattr(fitting, "fit_by_group", None)
     assert cli(*words, "--hide-names")[0] == 0
     assert files_with(b"Zelenka", folder) == files_with(b"image/jpeg", folder) == set()
     after = predictions(folder)

@@ -13,11 +13,11 @@ from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import roc_auc_score
 
 from mammojax import run
-from mammojax.commands import run as experiment
 from mammojax.commands.predict import predict
 from mammojax.config import load_config, override
 from mammojax.errors import InputError
 from mammojax.files import atomic
+from mammojax.runs import fitting
 
 MAIN = Path(__file__).parents[2] / "main.py"
 QUICK = ("--config=kan", "--config.models.kan.epochs=2", "--config.folds=2")
@@ -121,7 +121,7 @@ def test_a_stopped_run_goes_on_and_only_adds_models(patients, save, tmp_path, mo
     config.sensitivity = None
     config.models.other = config.models.kan.to_dict() | {"epochs": 2}
     unbroken = run(config, data, tmp_path / "unbroken")
-    fit, calls = experiment.fit_by_group, []
+    fit, calls = fitting.fit_by_group, []
 
     def stopping(*arguments):
         calls.append(arguments)
@@ -129,7 +129,7 @@ def test_a_stopped_run_goes_on_and_only_adds_models(patients, save, tmp_path, mo
             raise KeyboardInterrupt
         return fit(*arguments)
 
-    monkeypatch.setattr(experiment, "fit_by_group", stopping)
+    monkeypatch.setattr(fitting, "fit_by_group", stopping)
     with pytest.raises(KeyboardInterrupt):
         run(config, data, tmp_path / "run")
     assert list(run(config, data, tmp_path / "run", only=["kan"]).metrics["models"]) == ["kan"]

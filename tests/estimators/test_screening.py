@@ -8,11 +8,11 @@ from sklearn.svm import SVC
 from small import quick
 
 from mammojax import predict, run
-from mammojax.commands import run as experiment
 from mammojax.estimators import ScreeningClassifier
 from mammojax.estimators.adapters import CalibratedByGroup
 from mammojax.estimators.bases import network
 from mammojax.models.saving import load_model
+from mammojax.runs import fitting
 from mammojax.selection.thresholds import sensitive_threshold, training_scores
 
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -74,8 +74,8 @@ def test_a_class_of_two_groups_always_trains_and_no_score_is_in_sample(rare, sco
 def test_a_cnn_trains_again_for_a_threshold_only_if_it_held_nothing_out(
     fewest, sources, count, scans, tmp_path, monkeypatch
 ):
-    fit, fits = experiment.fit_by_group, []
-    monkeypatch.setattr(experiment, "fit_by_group", lambda *args: fits.append(1) or fit(*args))
+    fit, fits = fitting.fit_by_group, []
+    monkeypatch.setattr(fitting, "fit_by_group", lambda *args: fits.append(1) or fit(*args))
     monkeypatch.setattr(network, "_FEWEST_HELD_OUT", fewest)
     screening = run(quick("cnn"), scans, tmp_path).metrics["screening"]["cnn"]
     assert len(fits) == count

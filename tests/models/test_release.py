@@ -109,7 +109,7 @@ def assert_same_predictions(found, wanted):
 
 @pytest.mark.parametrize("run", [*sorted(RUNS.keys() - {"unfinished"}), "evaluate"])
 def test_a_finished_workdir_gives_its_result_untrained(run, again, tmp_path, monkeypatch):
-    monkeypatch.setattr(experiment, "fit_by_group", None)
+    monkeypatch.setattr("mammojax.runs.fitting.fit_by_group", None)
     monkeypatch.setattr("mammojax.evaluation.intervals.RESAMPLES", 20)
     monkeypatch.setattr("mammojax.report.figures.run_figures", lambda *_: {"leakage": ""})
     status, printed = again(run)
