@@ -1,6 +1,7 @@
 """Config in, results out: the one evaluation loop."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -67,7 +68,7 @@ def run(
     for recipe in chosen:
         recipe.input_for(given, options.crops)  # Refuses data that the model cannot take.
     require_positive(given)
-    if getattr(given, "clinical", None) is not None:
+    if given.clinical is not None:
         experiment = ClinicalStudy(settings)
     record = _record(experiment, given, hide_names)
     path = Path(default_workdir(record) if workdir is None else workdir).expanduser()
@@ -115,6 +116,8 @@ def _record(experiment: Experiment, dataset: Dataset, hide_names: bool) -> Recor
         file or name: weights_identity(name, file) for name, file in sorted(backbones, key=str)
     }
     with_lesions = any(recipe.takes_lesions for recipe in recipes)
+    if experiment.settings["protocol"] == "sites":  # Only then do the sites decide the results.
+        dataset = replace(dataset, given_folds=dataset.sites)
     return run_record(experiment.settings, dataset, with_lesions, weights, hide_names)
 
 

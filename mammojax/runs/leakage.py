@@ -70,7 +70,7 @@ class Leakage(Experiment):
         ):
             raise InputError(f"leakage.copies must list some of {listing(copies.CHANGES)}.")
         data = settings["data"]
-        if len(settings["models"]) != 1 or settings["protocol"] != "grouped" or data.get("fold"):
+        if len(settings["models"]) != 1 or settings["protocol"] != "grouped" or data["fold"]:
             raise InputError("The leakage experiment takes one model, and makes its own splits.")
         if data["features"]:
             raise InputError("The leakage experiment takes images alone, without data.features.")
@@ -97,7 +97,10 @@ class Leakage(Experiment):
         splits: dict[str, list[Split]] = {}
         for unit, groups in units.items():
             originals = rows if unit == "copy" else dataset.originals
-            regrouped = replace(dataset, groups=groups, originals=originals, official_only=False)
+            keys = dataset.fold_keys if unit == "group" else None
+            regrouped = replace(
+                dataset, groups=groups, originals=originals, fold_keys=keys, official_only=False
+            )
             splits[unit] = [
                 split._replace(test=split.test[dataset.is_original[split.test]])
                 for split in self.splits(regrouped)
