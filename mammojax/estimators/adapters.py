@@ -4,19 +4,23 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import ensemble
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
+from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
 from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.svm import SVC
 
-from mammojax.selection.folds import GroupedFolds
+from mammojax.estimators.bases.classifier import Classifier
+from mammojax.estimators.tags import SingleThreaded
+from mammojax.selection.folds import grouped_splits
 from mammojax.selection.members import fit_member
+from mammojax.selection.sklearn_private import Estimator
 
-_WIDE = 100
+_WIDE, _CALIBRATION_FOLDS = 100, 5
 
 
-class LeadingComponents(TransformerMixin, BaseEstimator):
-    """PCA to `most` components, or to as many as a small training side has."""
+class LeadingComponents(TransformerMixin, Estimator):
+    """PCA to `most` components, or to as many as a small training set has."""
 
     def __init__(self, most: int, random_state: int) -> None:
         self.most = most
@@ -31,7 +35,7 @@ class LeadingComponents(TransformerMixin, BaseEstimator):
         return self.pca_.transform(X)
 
 
-class CalibratedByGroup(ClassifierMixin, BaseEstimator):
+class CalibratedByGroup(Classifier):
     """Probabilities for a classifier without any, by Platt scaling of out-of-fold scores.
 
     scikit-learn's own calibrator, with one final model, does not pass groups on to its splitter.
@@ -45,7 +49,7 @@ class CalibratedByGroup(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: np.ndarray, y: np.ndarray, groups: Any = None) -> Self:
-        folds = list(GroupedFolds(seed=self.random_state).split(X, y, groups))
+        folds = grouped_splits(y, groups, _CALIBRATION_FOLDS, self.random_state)
         estimator, seen, self.kernel_ = self.estimator, X, _shared_kernel(self.estimator, X)
         if self.kernel_:
             estimator = clone(estimator).set_params(kernel="precomputed")
@@ -71,13 +75,12 @@ class CalibratedByGroup(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         return self.calibrated_.predict_proba(self._seen(X))
 
-    def predict(self, X: np.ndarray) -> np.ndarray:
-        return self.calibrated_.predict(self._seen(X))
-
 
 def _shared_kernel(estimator: Any, X: np.ndarray) -> dict[str, Any] | None:
     """The arguments of `pairwise_kernels` for an SVM, if that pays and is no larger than `X`."""
-    kernel, (rows, width) = getattr(estimator, "kernel", None), X.shape
+    if not isinstance(estimator, SVC):
+        return None
+    kernel, (rows, width) = estimator.kernel, X.shape
     if kernel not in ("linear", "rbf") or width < max(rows, _WIDE):
         return None
     if kernel == "linear":
@@ -86,7 +89,7 @@ def _shared_kernel(estimator: Any, X: np.ndarray) -> dict[str, Any] | None:
     return {"metric": kernel, "gamma": named.get(estimator.gamma, estimator.gamma)}
 
 
-class AdaBoostClassifier(ensemble.AdaBoostClassifier):
+class AdaBoostClassifier(SingleThreaded, ensemble.AdaBoostClassifier):
     """scikit-learn's refuses to stand where metadata is routed, though it needs none."""
 
     def get_metadata_routing(self) -> Any:

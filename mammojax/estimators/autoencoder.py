@@ -9,19 +9,19 @@ import jax
 import numpy as np
 import optax
 import scipy.linalg
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, validate_data
 
 from mammojax import training
 from mammojax.estimators.bases.network import at_least, widths
 from mammojax.networks.autoencoder import Autoencoder, kernel_gain
+from mammojax.selection.sklearn_private import Estimator, Interval, check_parameters
 
 _ROWS_AT_ONCE = 128
 
 
-class StackedAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class StackedAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Reduces wide features to a code in (0, 1) that keeps both them and their class.
 
     Each layer first learns to rebuild its own input. Then all train together, on the share of the
@@ -43,7 +43,7 @@ class StackedAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
         history_: the loss during joint training.
     """
 
-    _parameter_constraints: ClassVar = {
+    constraints: ClassVar = {
         "hidden": [tuple, list, at_least(1)],
         "code": [at_least(1)],
         "pretraining_epochs": [at_least(0)],
@@ -85,7 +85,7 @@ class StackedAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Base
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Train on (samples, features)."""
-        self._validate_params()
+        check_parameters(self)
         X = validate_data(self, X, dtype=np.float32, ensure_min_samples=2)
         check_consistent_length(X, y)
         self._n_features_out = self.code

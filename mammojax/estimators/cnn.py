@@ -29,8 +29,8 @@ class CNNClassifier(ImageNetworkClassifier):
         compute_dtype: of the activations, "float32" or "bfloat16". Weights stay float32.
     """
 
-    _parameter_constraints: ClassVar = {
-        **ImageNetworkClassifier._parameter_constraints,
+    constraints: ClassVar = {
+        **ImageNetworkClassifier.constraints,
         "filters": [tuple, list, at_least(1)],
         "dense": [at_least(1), None],
         "pad_first": ["boolean"],

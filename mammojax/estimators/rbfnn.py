@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.spatial.distance import cdist
 from sklearn.cluster import KMeans
+from sklearn.linear_model import Ridge
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from mammojax import training
 from mammojax.estimators.bases import network
@@ -16,6 +16,7 @@ from mammojax.estimators.bases.table_network import TableNetworkClassifier
 from mammojax.layers.rbf import KERNELS
 from mammojax.networks.rbfnn import RBFNN
 from mammojax.selection import splits
+from mammojax.selection.sklearn_private import Interval, StrOptions
 
 # A width starts as the mean distance to this many other centres.
 _NEIGHBOURS = 8
@@ -59,9 +60,9 @@ class RBFNNClassifier(TableNetworkClassifier):
         n_parameters_: number of trained weights.
     """
 
-    _parameter_constraints: ClassVar = {
+    constraints: ClassVar = {
         **{
-            name: NetworkClassifier._parameter_constraints[name]
+            name: NetworkClassifier.constraints[name]
             for name in ("epochs", "batch_size", "learning_rate", "random_state", "progress")
         },
         "centres": [at_least(1)],
@@ -156,12 +157,9 @@ def _least_squares(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The kernel and bias of a ridge regression."""
     weights = weights / weights.sum()
-    mean = weights @ units
-    weighted = (units - mean).T * weights
-    covariance = weighted @ (units - mean)
-    penalty = ridge * covariance.diagonal().mean() + 1e-12
-    kernel = np.linalg.solve(covariance + penalty * np.eye(len(mean)), weighted @ wanted)
-    return kernel, weights @ wanted - mean @ kernel
+    variance = weights @ np.square(units - weights @ units)
+    fitted = Ridge(ridge * variance.mean() + 1e-12).fit(units, wanted, weights)
+    return fitted.coef_.reshape(-1, units.shape[1]).T, fitted.intercept_
 
 
 def _variables(

@@ -16,6 +16,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from mammojax.data.images.collection import Images
+from mammojax.estimators.bases.image_network import ImageNetworkClassifier
 from mammojax.models.inputs import ImageInput
 from mammojax.models.inspection import classifier_inputs, leading_member
 from mammojax.models.saving import Model
@@ -35,7 +36,7 @@ def grad_cams(
     """
     member, inputs = leading_member(model.pipeline), model.inputs
     assert isinstance(inputs, ImageInput)
-    if hasattr(member, "embed") and hasattr(member, "_task"):
+    if isinstance(member, ImageNetworkClassifier):
         network, variables = member._task().network, jax.device_put(member.variables_)
         contrasts = _contrasts(len(model.classes))[classes]
         # Two classes have one logit, that of the second.

@@ -8,6 +8,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
+from mammojax.estimators.protocols import DrawsFigures, Embeds, HasHistory, HasLeadingMember
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -18,8 +20,8 @@ _ROWS_AT_ONCE = 64
 def leading_member(fitted: Any) -> Any:
     """The classifier or, of an ensemble, the member that sees the samples first."""
     member = fitted[-1] if isinstance(fitted, Pipeline) else fitted
-    for name in ("screen_", "network_"):
-        member = getattr(member, name, member)
+    while isinstance(member, HasLeadingMember):
+        member = member.leading_member()
     return member
 
 
@@ -41,7 +43,9 @@ def input_names(pipeline: Pipeline, names: list[str] | None, step: int = -1) -> 
 def learning_curve(pipeline: Pipeline) -> np.ndarray:
     """(checks, 3): epoch, training loss, and held-out loss or NaN. Of the first network."""
     members = (leading_member(step) for _, step in pipeline.steps)
-    checks: list[dict] = next((own.history_ for own in members if hasattr(own, "history_")), [])
+    history = next((own.history_ for own in members if isinstance(own, HasHistory)), None)
+    # Another library's `history_` may have another form.
+    checks = [own for own in history if isinstance(own, dict)] if isinstance(history, list) else []
     keys = ("epoch", "loss", "validation_loss")
     return np.array([[check.get(key, np.nan) for key in keys] for check in checks]).reshape(-1, 3)
 
@@ -51,7 +55,7 @@ def own_figures(
 ) -> Iterator[tuple[str, "Figure"]]:
     """The captions and figures of each step that draws any."""
     for index, (_, step) in enumerate(pipeline.steps):
-        if hasattr(step, "figures"):
+        if isinstance(step, DrawsFigures):
             seen = classifier_inputs(pipeline[: index + 1], X)
             yield from step.figures(seen, input_names(pipeline, names, index)).items()
 
@@ -61,7 +65,7 @@ def embeddings(pipeline: Pipeline, X: Any) -> np.ndarray:
     member, parts = leading_member(pipeline), []
     for start in range(0, len(X), _ROWS_AT_ONCE):
         seen = classifier_inputs(pipeline, X[np.arange(start, min(start + _ROWS_AT_ONCE, len(X)))])
-        features = member.embed(seen) if hasattr(member, "embed") else np.asarray(seen)
+        features = member.embed(seen) if isinstance(member, Embeds) else np.asarray(seen)
         parts.append(_sketched(features.reshape(len(features), -1)))
     return np.vstack(parts).astype(np.float32)
 

@@ -1,7 +1,7 @@
-"""The threshold that reaches a chosen sensitivity, from the training side alone."""
+"""The threshold that reaches a chosen sensitivity, from the training set alone."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from scipy import special
@@ -13,10 +13,16 @@ from mammojax.selection import splits
 _INNER_FOLDS = 3
 # Inner folds are fitted until their scores hold this many of the misses that are allowed.
 _MISSES_TO_SEE = 2
-# A training side of images, or of more values than this, is fitted only once more.
+# A training set of images, or of more values than this, is fitted only once more.
 _CHEAP_VALUES = 500_000
 # An inner fit keeps this many rows, and groups of each class, since a model may split them again.
 _FEWEST_ROWS, _FEWEST_GROUPS = 6, 2
+
+
+@runtime_checkable
+class HoldsOut(Protocol):
+    held_out_: tuple[np.ndarray, np.ndarray] | None
+    """Rows of the training set that the estimator was not fitted on, and their probabilities."""
 
 
 class OperatingPoint(NamedTuple):
@@ -61,8 +67,11 @@ def sensitive_threshold(scores: np.ndarray, sensitivity: float) -> float:
 
 def held_out_scores(fitted: Any) -> Scores | None:
     """The scores of the samples that a fit kept back, if it did."""
-    held_out = getattr(fitted[-1] if isinstance(fitted, Pipeline) else fitted, "held_out_", None)
-    return None if held_out is None else Scores(held_out[0], held_out[1], "held out")
+    while isinstance(fitted, Pipeline):
+        fitted = fitted[-1]
+    if not isinstance(fitted, HoldsOut) or fitted.held_out_ is None:
+        return None
+    return Scores(*fitted.held_out_, "held out")
 
 
 def training_scores(
@@ -78,7 +87,7 @@ def training_scores(
     """Probabilities for some of the rows that `fitted` was given, as if they were new.
 
     These are the samples that it held out or, failing those, inner folds of a refitted model.
-    A training side with no group to spare gives no scores, and so a threshold that flags all.
+    A training set with no group to spare gives no scores, and so a threshold that flags all.
 
     Args:
         refit: rows of `X` -> the same model, fitted on those.

@@ -15,7 +15,7 @@ from mammojax.data import load_dataset
 from mammojax.errors import InputError, TrainingError
 from mammojax.estimators.adapters import CalibratedByGroup
 from mammojax.models.saving import load_model
-from mammojax.selection.folds import GroupedFolds
+from mammojax.selection import GroupedFolds
 
 
 def test_zaylaa2024_matches_plain_scikit_learn_on_the_same_folds(tmp_path):
@@ -83,7 +83,7 @@ def test_bad_entries(entry, message, tmp_path):
 def test_an_svm_on_a_shared_kernel_is_scikit_learns(kernel):
     X, y = make_classification(130, 150, n_informative=20, n_classes=3, random_state=0)
     ours = CalibratedByGroup(SVC(kernel=kernel), 0).fit(X[:100], y[:100])
-    folds = list(GroupedFolds(seed=0).split(X[:100], y[:100]))
+    folds = list(GroupedFolds(seed=0).split(X[:100], y[:100], np.arange(100)))
     svm = SVC(kernel=kernel, gamma=1 / (150 * X[:100].var()))
     theirs = CalibratedClassifierCV(svm, cv=folds, ensemble=False)
     wanted = theirs.fit(X[:100], y[:100]).predict_proba(X[100:])

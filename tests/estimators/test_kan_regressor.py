@@ -11,7 +11,6 @@ from sklearn.utils.estimator_checks import check_estimator
 from mammojax.errors import InputError, TrainingError
 from mammojax.estimators import KANRegressor
 from mammojax.estimators.kan import regressor as kan_regressor
-from mammojax.selection.splits import groups_required
 from mammojax.training.lbfgs import lbfgs
 
 X, TEST = np.random.default_rng(0).uniform(-1, 1, (2, 1000, 2))
@@ -70,8 +69,7 @@ def test_groups_stay_on_one_side_of_the_inner_split(monkeypatch):
     seen, refinement = [], kan_regressor.Refinement
     monkeypatch.setattr(kan_regressor, "Refinement", lambda *a: seen.append(a) or refinement(*a))
     groups = np.arange(60) // 3
-    with groups_required():
-        KANRegressor((), grid_sizes=2).fit(X[:60], groups, groups=groups)
+    KANRegressor((), grid_sizes=2).fit(X[:60], groups, groups=groups)
     _, y, _, held_out, *_ = seen[0]
     assert held_out.any() and not set(y[held_out, 0]) & set(y[~held_out, 0])
 

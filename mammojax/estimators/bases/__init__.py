@@ -1,1 +1,1 @@
-"""What the estimators share: input checks, and training a network on tables or images."""
+"""What the estimators share: `predict`, and training a network on tables or images."""

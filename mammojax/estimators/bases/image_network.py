@@ -5,8 +5,6 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from mammojax import training
@@ -14,18 +12,11 @@ from mammojax.config import COMPUTE_DTYPES
 from mammojax.data.images.collection import ImageArray
 from mammojax.errors import InputError
 from mammojax.estimators.bases.network import NetworkClassifier, logits_by_class
+from mammojax.estimators.tags import TakesImages
+from mammojax.selection.sklearn_private import Interval, StrOptions
 
 COMPUTE_DTYPE = [StrOptions(set(COMPUTE_DTYPES))]
 _FRACTION = [Interval(Real, 0, 1, closed="left")]
-
-
-class TakesImages:
-    """Tags an estimator whose `X` is (samples, height, width)."""
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()  # type: ignore[misc]
-        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
-        return tags
 
 
 class ImageNetworkClassifier(TakesImages, NetworkClassifier):
@@ -37,8 +28,8 @@ class ImageNetworkClassifier(TakesImages, NetworkClassifier):
         held_out_: the rows of `X` that it did not train on, and their probabilities; or None.
     """
 
-    _parameter_constraints: ClassVar = {
-        **NetworkClassifier._parameter_constraints,
+    constraints: ClassVar = {
+        **NetworkClassifier.constraints,
         "dropout": _FRACTION,
         "rotation": [Interval(Real, 0, 180, closed="both")],
         "flip": ["boolean"],

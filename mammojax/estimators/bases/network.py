@@ -6,13 +6,11 @@ from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
+import optax
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import (
     check_consistent_length,
@@ -22,8 +20,14 @@ from sklearn.utils.validation import (
 
 from mammojax import training
 from mammojax.errors import InputError
-from mammojax.estimators.bases.checks import checked_weights
+from mammojax.estimators.bases.classifier import Classifier
 from mammojax.selection import splits
+from mammojax.selection.sklearn_private import (
+    Interval,
+    StrOptions,
+    check_parameters,
+    checked_weights,
+)
 
 # With fewer held-out samples than this, early stopping and calibration would follow noise.
 _FEWEST_HELD_OUT = 20
@@ -45,7 +49,7 @@ def widths(name: str, value: Any) -> tuple[int, ...]:
     return tuple(items)
 
 
-class NetworkClassifier(ClassifierMixin, BaseEstimator):
+class NetworkClassifier(Classifier):
     """Base of the classifiers that train a Linen network.
 
     Part of the training data is held out, by group. It picks the epoch to keep, and then the
@@ -55,7 +59,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
 
     # Under metadata routing, groups reach `fit` without being asked for.
     __metadata_request__fit: ClassVar = {"groups": True}
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    constraints: ClassVar[dict[str, list[Any]]] = {
         "epochs": [at_least(1)],
         "batch_size": [at_least(1), None],
         "learning_rate": [Interval(Real, 0, None, closed="neither")],
@@ -68,11 +72,6 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         "progress": ["boolean"],
     }
     _prediction_batch: ClassVar[int]
-
-    def _keep_parameters(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's arguments unchanged, as scikit-learn asks."""
-        for name in self._get_param_names():
-            setattr(self, name, arguments[name])
 
     def _pretrained(self) -> training.Variables | None:
         return None
@@ -91,7 +90,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any, groups: Any
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         """Set `classes_`, and return class numbers, weights and group numbers."""
-        self._validate_params()
+        check_parameters(self)
         check_consistent_length(X, y, groups)
         check_classification_targets(y)
         self.classes_, targets = np.unique(column_or_1d(y, warn=True), return_inverse=True)
@@ -166,11 +165,6 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "variables_")
         return self._probabilities(self._logits(self.variables_, self._network_inputs(X)))
 
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of each sample."""
-        probabilities = self.predict_proba(X)
-        return self.classes_[probabilities.argmax(axis=1)]
-
 
 def logits_by_class(outputs: np.ndarray) -> np.ndarray:
     """One column for each class, also where two classes have one output."""
@@ -184,8 +178,8 @@ def _logit_count(classes: int) -> int:
 
 def _cross_entropy(logits: jax.Array, targets: jax.Array) -> jax.Array:
     if logits.shape[1] == 1:
-        return jax.nn.softplus(jnp.where(targets == 1, -logits[:, 0], logits[:, 0]))
-    return -jnp.sum(jax.nn.one_hot(targets, logits.shape[1]) * jax.nn.log_softmax(logits), axis=1)
+        return optax.sigmoid_binary_cross_entropy(logits[:, 0], targets)
+    return optax.softmax_cross_entropy(logits, jax.nn.one_hot(targets, logits.shape[1]))
 
 
 def _best_temperature(

@@ -5,17 +5,21 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from mammojax.estimators.bases.checks import checked_weights
+from mammojax.estimators.bases.classifier import Classifier
 from mammojax.estimators.c45.induction import Cases, Inducer, Node
+from mammojax.estimators.tags import SingleThreaded
+from mammojax.selection.sklearn_private import (
+    Interval,
+    check_parameters,
+    checked_weights,
+)
 
 
-class C45Classifier(ClassifierMixin, BaseEstimator):
+class C45Classifier(SingleThreaded, Classifier):
     """A decision tree that splits by gain ratio, prunes by error bounds, and takes NaN as missing.
 
     A sample with a missing value goes down both branches, with fractional weights.
@@ -39,7 +43,7 @@ class C45Classifier(ClassifierMixin, BaseEstimator):
         counts_: (nodes, classes) weight of the training samples.
     """
 
-    _parameter_constraints: ClassVar = {
+    constraints: ClassVar = {
         "confidence": [Interval(Real, 0, 0.5, closed="right")],
         "min_samples_leaf": [Interval(Real, 0, None, closed="neither")],
         "prune": ["boolean"],
@@ -54,7 +58,7 @@ class C45Classifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Grow and prune the tree. A weight counts as that many samples."""
-        self._validate_params()
+        check_parameters(self)
         X, y = validate_data(self, X, y, dtype=np.float64, ensure_all_finite="allow-nan")
         check_classification_targets(y)
         weights = checked_weights(sample_weight, X)
@@ -98,11 +102,6 @@ class C45Classifier(ClassifierMixin, BaseEstimator):
                 sides = cases.divide(values, self.threshold_[node], totals[children] / totals[node])
                 waiting.extend(zip(children, sides, strict=True))
         return probabilities
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of each sample."""
-        probabilities = self.predict_proba(X)
-        return self.classes_[probabilities.argmax(axis=1)]
 
     def export_text(
         self, feature_names: Sequence[str] | None = None, class_names: Sequence[str] | None = None

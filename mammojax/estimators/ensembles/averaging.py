@@ -3,13 +3,14 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
+from mammojax.estimators.bases.classifier import Classifier
 from mammojax.selection.members import fit_member
+from mammojax.selection.sklearn_private import check_parameters
 
 
-class AveragingClassifier(ClassifierMixin, BaseEstimator):
+class AveragingClassifier(Classifier):
     """The mean of its members' probabilities.
 
     Args:
@@ -17,14 +18,14 @@ class AveragingClassifier(ClassifierMixin, BaseEstimator):
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}
-    _parameter_constraints: ClassVar = {"members": [dict]}
+    constraints: ClassVar = {"members": [dict]}
 
     def __init__(self, members: Any = None) -> None:
         self.members = members
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Fit each member on all the samples."""
-        self._validate_params()
+        check_parameters(self)
         self.members_ = [fit_member(member, X, y, groups) for member in self.members.values()]
         self.classes_ = np.unique(y)
         return self
@@ -33,8 +34,3 @@ class AveragingClassifier(ClassifierMixin, BaseEstimator):
         """(samples, classes), in the order of `classes_`."""
         check_is_fitted(self)
         return np.mean([member.predict_proba(X) for member in self.members_], axis=0)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of each sample."""
-        probabilities = self.predict_proba(X)
-        return self.classes_[probabilities.argmax(axis=1)]

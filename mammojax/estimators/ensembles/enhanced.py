@@ -3,21 +3,22 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import clone
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neural_network import MLPClassifier
 from sklearn.preprocessing import scale
-from sklearn.utils._param_validation import HasMethods, StrOptions
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from mammojax.estimators.bases.classifier import Classifier
 from mammojax.selection.members import fit_member
+from mammojax.selection.sklearn_private import HasMethods, StrOptions, check_parameters
 
 # Copies of a feature of average weight, among those that a tree draws from.
 _COPIES = 4
 
 
-class EnhancedClassifier(ClassifierMixin, BaseEstimator):
+class EnhancedClassifier(Classifier):
     """A classifier that is fitted with normalised weights from a small neural network.
 
     The paper can be read in two ways:
@@ -37,7 +38,7 @@ class EnhancedClassifier(ClassifierMixin, BaseEstimator):
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}
-    _parameter_constraints: ClassVar = {
+    constraints: ClassVar = {
         "classifier": [HasMethods(["fit", "predict_proba"]), None],
         "reading": [StrOptions({"features", "samples"})],
         "random_state": ["random_state"],
@@ -55,7 +56,7 @@ class EnhancedClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Train the network, then the classifier, on (samples, features)."""
-        self._validate_params()
+        check_parameters(self)
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)
         self.classes_, targets = np.unique(y, return_inverse=True)
@@ -101,11 +102,6 @@ class EnhancedClassifier(ClassifierMixin, BaseEstimator):
         """(samples, classes), in the order of `classes_`."""
         check_is_fitted(self)
         return self.classifier_.predict_proba(self._weighted(validate_data(self, X, reset=False)))
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of each sample."""
-        probabilities = self.predict_proba(X)
-        return self.classes_[probabilities.argmax(axis=1)]
 
 
 def _features_tried(setting: Any, features: int) -> int:

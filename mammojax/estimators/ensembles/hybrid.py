@@ -5,21 +5,22 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from mammojax.errors import InputError
-from mammojax.estimators.bases.image_network import ImageNetworkClassifier, TakesImages, as_images
+from mammojax.estimators.bases.classifier import Classifier
+from mammojax.estimators.bases.image_network import ImageNetworkClassifier, as_images
+from mammojax.estimators.tags import TakesImages
 from mammojax.selection import splits
 from mammojax.selection.members import fit_member
+from mammojax.selection.sklearn_private import Interval, check_parameters
 
 # Vote weights are multiples of one over this.
 _WEIGHT_STEPS = 10
 
 
-class HybridClassifier(TakesImages, ClassifierMixin, BaseEstimator):
+class HybridClassifier(TakesImages, Classifier):
     """The hybrid of Al Muttaki et al. 2025.
 
     Part of the training data is held out, by group, from the network and from the heads. The vote
@@ -38,7 +39,7 @@ class HybridClassifier(TakesImages, ClassifierMixin, BaseEstimator):
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}
-    _parameter_constraints: ClassVar = {
+    constraints: ClassVar = {
         "network": [ImageNetworkClassifier],
         "heads": [dict],
         "vote_fraction": [Interval(Real, 0, 0.5, closed="right")],
@@ -59,7 +60,7 @@ class HybridClassifier(TakesImages, ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
         """Train on (samples, height, width) images in [0, 1]."""
-        self._validate_params()
+        check_parameters(self)
         images = as_images(X)
         check_consistent_length(images, y, groups)
         self.classes_, targets = np.unique(y, return_inverse=True)
@@ -86,6 +87,10 @@ class HybridClassifier(TakesImages, ClassifierMixin, BaseEstimator):
         self.held_out_ = voters, np.tensordot(self.vote_weights_, votes, 1)
         return self
 
+    def leading_member(self) -> ImageNetworkClassifier:
+        """The network, whose features the heads see."""
+        return self.network_
+
     def _votes(self, images: Any) -> np.ndarray:
         """(members, samples, classes)"""
         features = self.network_.embed(images)
@@ -96,8 +101,3 @@ class HybridClassifier(TakesImages, ClassifierMixin, BaseEstimator):
         """The weighted mean of the members' probabilities."""
         check_is_fitted(self)
         return np.tensordot(self.vote_weights_, self._votes(X), 1)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of each sample."""
-        probabilities = self.predict_proba(X)
-        return self.classes_[probabilities.argmax(axis=1)]

@@ -1,20 +1,22 @@
 """An ensemble against false negatives: one model screens, and another settles the doubtful."""
 
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state, get_tags
-from sklearn.utils._param_validation import HasMethods, Interval
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
+from mammojax.data.images.collection import ImageArray
 from mammojax.errors import InputError, listing
+from mammojax.estimators.bases.classifier import Classifier
 from mammojax.selection.members import fit_member
+from mammojax.selection.sklearn_private import HasMethods, Interval, check_parameters
 from mammojax.selection.thresholds import sensitive_threshold, training_scores
 
 
-class ScreeningClassifier(ClassifierMixin, BaseEstimator):
+class ScreeningClassifier(Classifier):
     """The two-stage ensemble that Al Muttaki et al. 2025 propose.
 
     `screen` answers where it is sure: under the probability that nearly every positive sample
@@ -43,7 +45,7 @@ class ScreeningClassifier(ClassifierMixin, BaseEstimator):
     """
 
     __metadata_request__fit: ClassVar = {"groups": True, "lesions": True}
-    _parameter_constraints: ClassVar = {
+    constraints: ClassVar = {
         **{member: [HasMethods(["fit", "predict_proba"])] for member in ("screen", "confirm")},
         **{
             rate: [Interval(Real, 0, 1, closed="neither")]
@@ -72,13 +74,13 @@ class ScreeningClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if self.screen is not None:
-            tags.input_tags = get_tags(self.screen).input_tags
+            tags.input_tags = replace(get_tags(self.screen).input_tags, allow_nan=False)
         return tags
 
     def fit(self, X: Any, y: Any, groups: Any = None, lesions: Any = None) -> Self:
-        self._validate_params()
+        check_parameters(self)
         check_consistent_length(X, y, groups, lesions)
-        X = X if hasattr(X, "digests") else np.asarray(X)  # A data set's images stay on disk.
+        X = X if isinstance(X, ImageArray) else np.asarray(X)  # A data set's images stay on disk.
         self.classes_, targets = np.unique(y, return_inverse=True)
         if self.pos_label is not None and self.pos_label not in self.classes_.tolist():
             raise InputError(
@@ -112,6 +114,10 @@ class ScreeningClassifier(ClassifierMixin, BaseEstimator):
         self.band_ = min(low, 1 / len(names)), max(high, 0.5)
         return self
 
+    def leading_member(self) -> Any:
+        """The screen, which sees every sample."""
+        return self.screen_
+
     def is_uncertain(self, X: Any) -> np.ndarray:
         """Whether the screen passes each sample on."""
         check_is_fitted(self)
@@ -127,7 +133,7 @@ class ScreeningClassifier(ClassifierMixin, BaseEstimator):
         So the samples that were cleared rank under all that were passed on.
         """
         check_is_fitted(self)
-        X = X if hasattr(X, "digests") else np.asarray(X)
+        X = X if isinstance(X, ImageArray) else np.asarray(X)
         probabilities = np.array(self.screen_.predict_proba(X), float)
         if len(rows := np.flatnonzero(self._in_band(probabilities))):
             second = self.confirm_.predict_proba(X[rows]).astype(float) + 1e-12
@@ -137,8 +143,3 @@ class ScreeningClassifier(ClassifierMixin, BaseEstimator):
             second[:, self.positive_] = own
             probabilities[rows] = second
         return probabilities
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of each sample."""
-        probabilities = self.predict_proba(X)
-        return self.classes_[probabilities.argmax(axis=1)]

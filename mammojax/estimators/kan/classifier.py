@@ -51,8 +51,8 @@ class KANClassifier(TableNetworkClassifier):
         n_parameters_: number of trained weights.
     """
 
-    _parameter_constraints: ClassVar = {
-        **NetworkClassifier._parameter_constraints,
+    constraints: ClassVar = {
+        **NetworkClassifier.constraints,
         "hidden": [tuple, list, at_least(1)],
         "grid_size": [at_least(1)],
         "spline_order": [at_least(1)],

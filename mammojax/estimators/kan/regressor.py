@@ -5,9 +5,8 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import (
     check_consistent_length,
     check_is_fitted,
@@ -16,17 +15,23 @@ from sklearn.utils.validation import (
 )
 
 from mammojax.errors import InputError
-from mammojax.estimators.bases.checks import checked_weights
 from mammojax.estimators.bases.columns import distinct_rows, mean_and_scale
 from mammojax.estimators.bases.network import at_least, widths
 from mammojax.estimators.kan.refinement import Refinement, rescaled, straight_network
 from mammojax.layers import Curves, Formula, fit_formulas
 from mammojax.layers.kan import host
 from mammojax.layers.kan.curves import FIXED, TRAINED
+from mammojax.selection.sklearn_private import (
+    Estimator,
+    Interval,
+    StrOptions,
+    check_parameters,
+    checked_weights,
+)
 from mammojax.selection.splits import inner_split
 
 
-class KANRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+class KANRegressor(MultiOutputMixin, RegressorMixin, Estimator):
     """A KAN that fits noisy tables and exact functions alike, in their own units.
 
     It starts with stiff curves on the first grid, then eases their smoothness penalty and refines
@@ -57,7 +62,7 @@ class KANRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     """
 
     __metadata_request__fit: ClassVar = {"groups": True}
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+    constraints: ClassVar[dict[str, list[Any]]] = {
         "hidden": [tuple, list, at_least(1)],
         "grid_sizes": [tuple, list, at_least(1)],
         "spline_order": [at_least(1)],
@@ -84,7 +89,7 @@ class KANRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train on (samples, features). The inner split keeps each of `groups` on one side."""
-        self._validate_params()
+        check_parameters(self)
         hidden, sizes = widths("hidden", self.hidden), widths("grid_sizes", self.grid_sizes)
         if not sizes:
             raise InputError("grid_sizes must hold at least one size.")

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy.ndimage import gaussian_filter
 from scipy.special import logsumexp, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state
@@ -17,13 +17,16 @@ from mammojax.data.images.annotations import lesion_mask
 from mammojax.data.images.collection import resize
 from mammojax.errors import InputError
 from mammojax.estimators.adapters import LeadingComponents
-from mammojax.estimators.bases.image_network import COMPUTE_DTYPE, TakesImages, as_images
+from mammojax.estimators.bases.classifier import Classifier
+from mammojax.estimators.bases.image_network import COMPUTE_DTYPE, as_images
 from mammojax.estimators.bases.network import at_least
 from mammojax.estimators.patches.probes import FoldProbes, Probes, Sums
+from mammojax.estimators.tags import TakesImages
 from mammojax.features.tokens import token_records
 from mammojax.networks.backbones.dinov2 import PATCH
 from mammojax.networks.backbones.weights import load_weights
-from mammojax.selection.folds import GroupedFolds
+from mammojax.selection.folds import grouped_splits
+from mammojax.selection.sklearn_private import check_parameters
 
 _FOLDS, _MASK_SIZE = 5, 256
 # Folds are scored for `held_out_` until they hold this many images of the rarest class.
@@ -35,7 +38,7 @@ _SHARPNESS, _BLUR = 1.5, 1.2
 _COMPONENTS, _POOLED_C, _FINAL_C = 256, 15.0, 0.3
 
 
-class PatchClassifier(TakesImages, ClassifierMixin, BaseEstimator):
+class PatchClassifier(TakesImages, Classifier):
     """Frozen DINOv2 tokens, pooled where a linear probe finds a lesion.
 
     Annotations train the probes, and play no part in a prediction. Without any, an image is
@@ -59,7 +62,7 @@ class PatchClassifier(TakesImages, ClassifierMixin, BaseEstimator):
     """
 
     __metadata_request__fit: ClassVar = {"groups": True, "lesions": True}
-    _parameter_constraints: ClassVar = {
+    constraints: ClassVar = {
         "weights": [str, None],
         "tile_size": [at_least(PATCH)],
         "films": ["boolean", None],
@@ -67,6 +70,7 @@ class PatchClassifier(TakesImages, ClassifierMixin, BaseEstimator):
         "compute_dtype": COMPUTE_DTYPE,
         "random_state": ["random_state"],
     }
+    backbone = "dinov2"
 
     def __init__(
         self,
@@ -91,17 +95,17 @@ class PatchClassifier(TakesImages, ClassifierMixin, BaseEstimator):
         Args:
             lesions: for each image, a boolean mask, a `Lesions`, or None if it is not annotated.
         """
-        self._validate_params()
+        check_parameters(self)
         images = as_images(X)
         lesions = lesions if self.use_lesions and lesions is not None else [None] * len(images)
         check_consistent_length(images, y, groups, range(len(lesions)))
         self.classes_, targets = np.unique(y, return_inverse=True)
         seed = int(check_random_state(self.random_state).randint(2**31))
-        folds = list(GroupedFolds(_FOLDS, seed).split(targets, targets, groups))
+        folds = grouped_splits(targets, groups, _FOLDS, seed)
         if any(len(set(targets[rest])) < max(2, len(self.classes_)) for rest, _ in folds):
             raise InputError("Training needs two classes or more, each in two groups or more.")
         self.films_ = _are_films(images) if self.films is None else self.films
-        self.backbone_ = load_weights("dinov2", self.weights)
+        self.backbone_ = load_weights(self.backbone, self.weights)
         records = self._records(images)
 
         parts = [Sums.empty(len(self.classes_), records[0]["tokens"].shape[-1]) for _ in folds]
@@ -190,11 +194,6 @@ class PatchClassifier(TakesImages, ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> np.ndarray:
         """(samples, classes), in the order of `classes_`."""
         return self._probabilities(*self._described(X))
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of each sample."""
-        probabilities = self.predict_proba(X)
-        return self.classes_[probabilities.argmax(axis=1)]
 
 
 def _spared_folds(targets: np.ndarray, folds: list) -> list[int]:

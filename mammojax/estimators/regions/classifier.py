@@ -6,25 +6,28 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 import cv2
 import numpy as np
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import HasMethods, StrOptions
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from mammojax.data.images.annotations import lesion_mask
 from mammojax.data.images.collection import ImageArray, resize
 from mammojax.errors import InputError
-from mammojax.estimators.bases.image_network import TakesImages, as_images
+from mammojax.estimators.bases.classifier import Classifier
+from mammojax.estimators.bases.image_network import as_images
+from mammojax.estimators.protocols import CountsParameters
 from mammojax.estimators.rbfnn import RBFNNClassifier
+from mammojax.estimators.tags import TakesImages
 from mammojax.features.cached import cached_features
 from mammojax.imaging import MOST_REGIONS, SHAPE_FEATURES, TEXTURE_FEATURES, segment
 from mammojax.imaging.filters import rim
-from mammojax.selection.folds import GroupedFolds
+from mammojax.selection.folds import grouped_splits
 from mammojax.selection.members import fit_member
+from mammojax.selection.sklearn_private import HasMethods, StrOptions, check_parameters
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,7 +50,7 @@ class _Regions(NamedTuple):
     features: np.ndarray
 
 
-class RegionClassifier(TakesImages, ClassifierMixin, BaseEstimator):
+class RegionClassifier(TakesImages, Classifier):
     """The pipeline of Madugula et al. 2025: segment, classify the regions, then the film.
 
     Lesion annotations label the training films' regions, and play no part in a prediction. A
@@ -72,7 +75,7 @@ class RegionClassifier(TakesImages, ClassifierMixin, BaseEstimator):
     """
 
     __metadata_request__fit: ClassVar = {"groups": True, "lesions": True}
-    _parameter_constraints: ClassVar = {
+    constraints: ClassVar = {
         "estimator": [HasMethods(["fit"]), None],
         "modality": [StrOptions({"auto", "mammogram", "ultrasound"})],
         "shape": ["boolean"],
@@ -98,7 +101,7 @@ class RegionClassifier(TakesImages, ClassifierMixin, BaseEstimator):
         Args:
             lesions: for each image, a boolean mask, a `Lesions`, or None if it is not annotated.
         """
-        self._validate_params()
+        check_parameters(self)
         images = as_images(X)
         lesions = [None] * len(images) if lesions is None else lesions
         check_consistent_length(images, y, groups, range(len(lesions)))
@@ -124,14 +127,15 @@ class RegionClassifier(TakesImages, ClassifierMixin, BaseEstimator):
             return self._fit_regions(features[rows], labels[rows], own_groups, seed)
 
         scores = np.zeros((len(labels), len(self.classes_) + 1))
-        for _, held_out in GroupedFolds(_INNER_FOLDS, seed).split(targets, targets, groups):
+        for _, held_out in grouped_splits(targets, groups, _INNER_FOLDS, seed):
             rows = np.isin(regions.film, held_out)
             scores[rows] = self._scores(*fit_on(~rows), features[rows])
         self.estimator_, self.region_classes_ = fit_on(np.ones(len(labels), bool))
         # Clipping keeps a film unlike any other, such as one with no region, from seeming certain.
         steps = MinMaxScaler(clip=True), StandardScaler(), LogisticRegression(C=_FILM_C)
         self.combiner_ = make_pipeline(*steps).fit(_pooled(scores, regions, len(images)), targets)
-        self.n_parameters_ = getattr(self.estimator_, "n_parameters_", None)
+        counts = isinstance(self.estimator_, CountsParameters)
+        self.n_parameters_ = self.estimator_.n_parameters_ if counts else None
         return self
 
     def _regions(self, images: np.ndarray | ImageArray) -> _Regions:
@@ -183,11 +187,6 @@ class RegionClassifier(TakesImages, ClassifierMixin, BaseEstimator):
         features = (regions.features - self.scaler_.mean_) / self.scaler_.scale_
         scores = self._scores(self.estimator_, self.region_classes_, features)
         return self.combiner_.predict_proba(_pooled(scores, regions, len(images)))
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of each sample."""
-        probabilities = self.predict_proba(X)
-        return self.classes_[probabilities.argmax(axis=1)]
 
     def figures(self, X: Any, names: Sequence[str] | None = None) -> dict[str, "Figure"]:
         """Each stage on a few of the images, by caption."""
