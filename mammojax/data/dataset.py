@@ -12,7 +12,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from mammojax.data.images.annotations import Annotation, Lesions
-from mammojax.data.images.collection import Images, require_readable, survey
+from mammojax.data.images.collection import require_readable, survey
+from mammojax.data.inputs import Inputs
 from mammojax.data.tables.features import Features
 from mammojax.data.tables.sheet import Sheet
 from mammojax.errors import InputError, listing
@@ -76,7 +77,7 @@ class Dataset:
     """
 
     name: str
-    inputs: Features | Images
+    inputs: Inputs
     ids: np.ndarray
     labels: np.ndarray
     groups: np.ndarray
@@ -143,12 +144,6 @@ class Dataset:
 
     def rows(self, rows: np.ndarray) -> "Dataset":
         """These samples, each as an original."""
-        inputs = self.inputs
-        if isinstance(inputs, Features):
-            inputs = replace(inputs, values=inputs.values[rows])
-        else:
-            sources, infos = [inputs.sources[r] for r in rows], [inputs.infos[r] for r in rows]
-            inputs = replace(inputs, sources=sources, infos=infos)
         columns: dict[str, Any] = {
             key: own[rows] for key, own in vars(self).items() if isinstance(own, np.ndarray)
         }
@@ -156,11 +151,11 @@ class Dataset:
         return replace(
             self,
             **columns,
-            inputs=inputs,
+            inputs=self.inputs.rows(rows),
             subgroups={name: values[rows] for name, values in self.subgroups.items()},
             context={name: values[rows] for name, values in self.context.items()},
             measures={name: values[rows] for name, values in self.measures.items()},
-            clinical=self.clinical and replace(self.clinical, values=self.clinical.values[rows]),
+            clinical=None if self.clinical is None else self.clinical.rows(rows),
             cells=self.cells.reindex(rows).reset_index(drop=True),
             annotations=self.annotations and tuple(self.annotations[row] for row in rows),
         )
@@ -169,7 +164,7 @@ class Dataset:
         """Each sample's `Lesions`, or None where the data marks none. For training only."""
         lesions = np.full(len(self), None, object)
         for row, annotation in enumerate(self.annotations):
-            if annotation and isinstance(self.inputs, Images):
+            if annotation:
                 info = self.inputs.infos[row]
                 lesions[row] = Lesions(annotation, info.height, info.width)
         return lesions
@@ -200,7 +195,7 @@ class Dataset:
         """
         columns = [self.ids, self.labels, self.groups, self.originals, self.official_split]
         content = [self.inputs.digest(), self.positive, *(column.tolist() for column in columns)]
-        content += [self.clinical.digest()] if self.clinical else []
+        content += [] if self.clinical is None else [self.clinical.digest()]
         content += [] if self.given_folds is None else [self.given_folds.tolist()]
         if with_lesions:
             marks = [own or Annotation() for own in self.annotations]

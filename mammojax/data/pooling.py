@@ -33,7 +33,7 @@ def pool(parts: Sequence[Dataset], options: DataOptions) -> Dataset:
         parts: before `data.task` and `data.positive`, which are applied here.
     """
     names, title = _site_names(parts), " + ".join(part.name for part in parts)
-    if len({type(part.inputs) for part in parts}) > 1:
+    if len({part.inputs.has_images for part in parts}) > 1:
         raise InputError(f"{title}: a table cannot be pooled with images.")
     parts, options, notes = _with_common_classes(parts, options)
     starts = np.cumsum([0, *map(len, parts)])
@@ -71,7 +71,7 @@ def pool(parts: Sequence[Dataset], options: DataOptions) -> Dataset:
     for name, part in zip(names, parts, strict=True):
         notes += [f"{name}: {note}" for note in part.notes]
         notes += [f"{name} names no patients."] * (part.patients is None)
-    clinical = [part.clinical for part in parts if part.clinical]
+    clinical = [part.clinical for part in parts if part.clinical is not None]
     named = list(zip(names, parts, strict=True))
     sites = [
         np.full(len(part), name, object) if part.sites is None else f"{name}: " + part.sites
@@ -201,7 +201,7 @@ def _inputs(
 ) -> tuple[Any, np.ndarray, np.ndarray]:
     """The pooled inputs, their duplicates, and their DICOM studies."""
     alone = np.arange(len(originals))
-    if isinstance(parts[0], Features):
+    if not parts[0].has_images:
         features = _common_features(parts, title, notes)
         copies = copied_rows(features.values)
         return features, alone if copies is None else copies, alone

@@ -11,11 +11,7 @@ import pandas as pd
 
 from mammojax.data import Dataset
 from mammojax.data.images.collection import Images
-from mammojax.selection.splits import Split
 from mammojax.errors import InputError
-from mammojax.models.recipe import Recipe
-from mammojax.models.description import describe
-from mammojax.models.saving import MEMORY_FILES, load_model
 from mammojax.evaluation import (
     compare_models,
     estimate,
@@ -27,10 +23,13 @@ from mammojax.evaluation.breakdowns import score_patients, score_subgroups
 from mammojax.evaluation.predictions import prediction_columns
 from mammojax.evaluation.shortcuts import shortcut_cues, shortcut_probabilities
 from mammojax.files import remove, write_csv, write_json, write_text
+from mammojax.models.description import describe
+from mammojax.models.recipe import Recipe
+from mammojax.models.saving import MEMORY_FILES, load_model
 from mammojax.report import page, tables
+from mammojax.runs.workdir import FoldResult, Workdir
+from mammojax.selection.splits import Split
 from mammojax.training import hosts
-from mammojax.runs.workdir import FoldResult
-from mammojax.runs.workdir import Workdir
 
 BASELINE, SHORTCUTS = "baseline", "shortcuts"
 

@@ -64,6 +64,14 @@ SAVED_AS = {
     "ods": lambda f, save: save(f, "t.ods"),
     "xls": lambda f, save: save(f, "t.xls"),
     "free text": lambda f, save: save(f.assign(comment="see page " + f.patient_id.str[::-1])),
+    "dates": lambda f, save: save(
+        f.assign(
+            a=[f"Mar {n % 28 + 1}, 2020" for n in f.index],
+            b=[f"{n % 2 + 1}. März 2020" for n in f.index],
+            c="2020-03-04T10:11:12Z",
+            Exam_Date=43000.5 + f.index % 50,
+        )
+    ),
     "meaningless id": lambda f, save: save(f.rename(columns={"patient_id": "Akte"})),
     "ids spelled two ways": lambda f, save: save(
         f.assign(

@@ -39,8 +39,7 @@ def with_copies(
     dataset: Dataset, changes: Sequence[str], sizes: Sequence[int], seed: int
 ) -> Dataset:
     """A data set of images, and after them a copy of each for each of `changes`."""
-    given = dataset.inputs
-    assert isinstance(given, Images)
+    given = dataset.inputs.as_images(dataset.name)
     images = given.resized(max(*sizes, _SMALLEST))
 
     def copy(row: int, number: int) -> np.ndarray:

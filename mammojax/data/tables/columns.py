@@ -56,7 +56,12 @@ _SIDES = {
     **dict.fromkeys(["train", "training", "val", "valid", "validation", "dev"], "train"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
-_SHORT_DATE = re.compile(r"\d\d?([-/.])(\d\d?|[^\W\d]{3,9})\1(\d\d|\d{4})( .*)?")
+# Other ways to write a date than `DATE` knows from names: with a short year, or a month's name.
+_WRITTEN_DATE = re.compile(
+    r"(\d\d?([-/.])\d\d?\2\d\d|\d\d?\.?[-/ ](de )?[^\W\d]{3,10}\.?[-/, ]+(de )?(\d\d){1,2}"
+    r"|[^\W\d]{3,10}\.? \d\d?(st|nd|rd|th)?,? \d{4})([ T].*)?"
+)
+_DATE_HEADING = re.compile(r"(date|datum|fecha)\b|^date|\bdob\b")
 _SAMPLED, _MOST_SITES, _MOST_MEASURES = 200, 100, 6
 
 
@@ -223,7 +228,9 @@ def read_columns(sheet: Sheet, options: DataOptions, taken: Mapping[str, str]) -
         if name == group:
             unit = "id" if set(patient_columns(sheet)) - {name} else "patient"
             _add_clues(columns, name, Prior.NAMED, unit, "id")
-        elif name not in measurements or is_named_id(name):
+        elif (
+            name not in measurements or is_named_id(name) or _DATE_HEADING.search(column_key(name))
+        ):
             _read_column(columns, name)
     if group in taken:
         _add_clues(columns, str(group), Prior.NAMED, "patient", None)
@@ -264,7 +271,7 @@ def _read_column(columns: Columns, name: str) -> None:
         columns.sides = cells.map({own: side_of(own) for own in cells.unique()}).to_numpy(object)
     elif _PATIENT.fullmatch(key):
         _add_clues(columns, name, Prior.NAMED, "patient", "id")
-    elif _mostly(DATE.fullmatch(own) or _SHORT_DATE.fullmatch(own) for own in sample):
+    elif _holds_dates(columns, name, sample):
         _add_clues(columns, name, Prior.MEASURE, "id", "date")
     elif _PERSONAL.fullmatch(key):
         _add_clues(columns, name, Prior.UNLIKELY, "patient", "personal")
@@ -294,10 +301,24 @@ def _read_column(columns: Columns, name: str) -> None:
             _add_clues(columns, name, Prior.UNLIKELY, "patient", None)
 
 
+def _holds_dates(columns: Columns, name: str, sample: list[str]) -> bool:
+    if name in columns.numbers.values and _DATE_HEADING.search(column_key(name)):
+        # A spreadsheet's count of days.
+        return 3_000 < columns.numbers.values[name].median() < 60_000 or bool(DATE.match(sample[0]))
+    return _mostly(
+        DATE.fullmatch(own.replace("T", " ").partition(" ")[0]) or _WRITTEN_DATE.fullmatch(own)
+        for own in sample
+    )
+
+
 def _read_whole_numbers(columns: Columns, name: str, sample: list[str]) -> None:
     numbers = columns.numbers.values[name].dropna().to_numpy()
     distinct, counts = np.unique(numbers, return_counts=True)
-    if len(distinct) < 10 or re.search(rf"\b({MEASURE_WORDS})\b", column_key(name)):
+    if (
+        len(distinct) < 10
+        or (distinct % 1).any()
+        or re.search(rf"\b({MEASURE_WORDS})\b", column_key(name))
+    ):
         return
     if _counts_rows(numbers):
         columns.roles[name] = "counter"
