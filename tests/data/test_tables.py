@@ -72,6 +72,11 @@ SAVED_AS = {
             Exam_Date=43000.5 + f.index % 50,
         )
     ),
+    "id with thousands": lambda f, save: save(
+        f.assign(
+            patient_id=[f"{4 + n // 9}.{n:03d}" for n in pd.factorize(f.patient_id)[0]]
+        ).rename(columns={"patient_id": "Akte"})
+    ),
     "meaningless id": lambda f, save: save(f.rename(columns={"patient_id": "Akte"})),
     "ids spelled two ways": lambda f, save: save(
         f.assign(
@@ -105,6 +110,10 @@ REFUSED = {
     "missing label": (
         lambda f: with_cell(f, "diagnosis", ""),
         "'diagnosis' has no value on line 5",
+    ),
+    "missing key": (
+        lambda f: with_cell(f, "patient_id", "").rename(columns={"patient_id": "Akte"}),
+        "'Akte' has no value on line 5",
     ),
     "missing patient": (lambda f: with_cell(f, "patient_id", "?"), "no value on line 5"),
     "stray word": (lambda f: with_cell(f, "size", "12 mm"), "line 5, column 'size': '12 mm'"),

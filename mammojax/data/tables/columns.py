@@ -61,6 +61,7 @@ _WRITTEN_DATE = re.compile(
     r"(\d\d?([-/.])\d\d?\2\d\d|\d\d?\.?[-/ ](de )?[^\W\d]{3,10}\.?[-/, ]+(de )?(\d\d){1,2}"
     r"|[^\W\d]{3,10}\.? \d\d?(st|nd|rd|th)?,? \d{4})([ T].*)?"
 )
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _DATE_HEADING = re.compile(r"(date|datum|fecha)\b|^date|\bdob\b")
 _SAMPLED, _MOST_SITES, _MOST_MEASURES = 200, 100, 6
 
@@ -112,7 +113,7 @@ class Columns:
                 self.roles[name] = "free text"
         unkeyed = ~identity.covered("patient", "study")
         for clue in identity.of("patient"):
-            if clue.prior == Prior.NAMED and self.roles.get(clue.name) == "patient":
+            if clue.name in self.sheet.cells and self.roles.get(clue.name) == "patient":
                 cells = self.sheet.cells[clue.name]
                 if len(lines := cells.index[unkeyed & is_missing(cells) & (cells.index > 0)]):
                     problems.add(
@@ -232,11 +233,17 @@ def read_columns(sheet: Sheet, options: DataOptions, taken: Mapping[str, str]) -
             name not in measurements or is_named_id(name) or _DATE_HEADING.search(column_key(name))
         ):
             _read_column(columns, name)
+        elif _THOUSANDS.fullmatch(sheet.cells[name].iloc[0]) and _recurs(sheet.cells[name]):
+            _add_clues(columns, name, Prior.UNLIKELY, "patient", None)  # Perhaps the id 4.711.
     if group in taken:
         _add_clues(columns, str(group), Prior.NAMED, "patient", None)
     for name in (sheet.find(own, "data.ignore") for own in options.ignore):
         columns.roles[name] = taken.get(name, "ignored")
     return columns
+
+
+def _recurs(cells: pd.Series) -> bool:
+    return cells.nunique() < 0.7 * len(cells) and cells.str.fullmatch(_THOUSANDS.pattern).all()
 
 
 def _numbers(cells: pd.DataFrame) -> Numbers:
