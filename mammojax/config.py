@@ -16,6 +16,7 @@ from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
 from mammojax.errors import InputError, listing
+from mammojax.files.user_code import imported, run_file
 
 _PACKAGE = Path(__file__).parent
 # A wheel carries the configs inside the package; a checkout has them beside it.
@@ -25,6 +26,9 @@ COMPUTE_DTYPES = ("float32", "bfloat16")
 _CHOICES = {"protocol": ("grouped", "paper", "sites"), "compute_dtype": COMPUTE_DTYPES}
 # Checked by the code that reads them.
 _SECTIONS = ("models", "leakage")
+# Under these keys, such text names a user's class or function.
+_CODE_NAMES = {"estimator": r".*[.:].*", "module": r".+:.+"}
+_CODE_NAMES["image_features"] = r"([\w.]+|.+\.py):[\w.]+"
 _RANGES = {"seed": (0, 2**32 - 1), "folds": (2, 1000), "repeats": (1, 1000)}
 
 
@@ -77,7 +81,8 @@ def load_config(source: str | Path) -> ConfigDict:
             f"{source}: no such config. The packaged ones are {listing(packaged_configs(), 30)}."
         )
     try:
-        config = runpy.run_path(str(path))["get_config"]()
+        names = run_file(path) if path == Path(source) else runpy.run_path(str(path))
+        config = names["get_config"]()
     except Exception as error:
         raise InputError(f"{path}: its get_config() gave no config: {error!r}") from error
     if not isinstance(config, ConfigDict):
@@ -119,7 +124,7 @@ def suggestion(key: str, known: Iterable[str]) -> str:
 
 
 def resolve(config: ConfigDict) -> dict[str, Any]:
-    """A checked config as plain values."""
+    """A checked config as plain values. Its models may also hold estimators and other code."""
     settings = _plain(_as_dict(config), "")
     known = flat_keys(base_config().to_dict())
     flat = flat_keys({key: value for key, value in settings.items() if key not in _SECTIONS})
@@ -146,7 +151,9 @@ def resolve(config: ConfigDict) -> dict[str, Any]:
             isinstance(name, str) and re.fullmatch(r"\w[\w-]{,99}", name)
         ):
             raise InputError(f"A model cannot be named {name!r}; use letters, digits, _ and -.")
-        if not isinstance(entry, dict):
+        if hasattr(entry, "fit"):
+            models[name] = {"estimator": entry}
+        elif not isinstance(entry, dict):
             raise InputError(
                 f'models.{name} is {entry!r}; it must be an entry such as {{"estimator": "SVC"}}.'
             )
@@ -170,7 +177,7 @@ def _as_dict(config: ConfigDict) -> dict[str, Any]:
 
 
 def _plain(value: Any, key: str) -> Any:
-    """`value` in the types that config.json can hold."""
+    """`value` in Python's own types, with the code that it names imported."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict | ConfigDict):
@@ -183,11 +190,17 @@ def _plain(value: Any, key: str) -> Any:
         return items if isinstance(value, list) else tuple(items)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if not isinstance(value, str | int | float | None):
-        raise InputError(
-            f"{key} is {value!r}, but a config holds only numbers, text, and tuples or "
-            'dictionaries of them. Name an estimator as in {"estimator": "SVC", "C": 1.0}.'
-        )
+    if not key.startswith("models."):
+        if not isinstance(value, str | int | float | None):
+            raise InputError(
+                f"{key} is {value!r}, but outside its models a config holds only numbers, text, "
+                "and tuples or dictionaries of them."
+            )
+    elif isinstance(value, str) and (pattern := _CODE_NAMES.get(key.rpartition(".")[2])):
+        try:
+            return imported(value) if re.fullmatch(pattern, value) else value
+        except InputError as error:
+            raise InputError(f"{key}: {error}") from error
     return value
 
 

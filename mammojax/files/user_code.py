@@ -67,20 +67,32 @@ def source_digest(value: Any) -> str:
     the compiled definitions count, with the global values that they read.
     """
     digest = hashlib.sha256()
-    for part in _parts(value, {}):
-        digest.update(part if isinstance(part, bytes) else f"{part}\0".encode())
+    for part in source_parts(value):
+        digest.update(part if isinstance(part, bytes) else f"{part!r}\0".encode())
     return digest.hexdigest()[:16]
 
 
-def _parts(value: Any, seen: dict[int, Any]) -> Iterator[str | bytes]:
-    if isinstance(value, _CONSTANTS):
-        yield repr(value)
-    elif id(value) not in seen:
-        if not isinstance(value, tuple | frozenset):  # Python shares equal ones as it likes.
-            seen[id(value)] = value
-        for own in _contents(value):
-            yield from _parts(own, seen)
-        yield ")"
+def source_parts(value: Any, all_globals: bool = False) -> Iterator[Any]:
+    """The numbers, text and bytes that `source_digest` is made of.
+
+    Args:
+        all_globals: whether the values that an imported module's functions read count too, such as
+            a network that it loaded from a file.
+    """
+    seen: dict[int, Any] = {}
+
+    def walk(own: Any) -> Iterator[Any]:
+        if isinstance(own, _CONSTANTS):
+            yield own
+        elif id(own) not in seen:
+            if not isinstance(own, tuple | frozenset):  # Python shares equal ones as it likes.
+                seen[id(own)] = own
+            is_function = isinstance(own, FunctionType)
+            for part in _function_contents(own, all_globals) if is_function else _contents(own):
+                yield from walk(part)
+            yield b")"
+
+    return walk(value)
 
 
 def _contents(value: Any) -> list[Any]:
@@ -97,8 +109,6 @@ def _contents(value: Any) -> list[Any]:
         return _module_contents(value)
     if isinstance(value, type):
         return _class_contents(value)
-    if isinstance(value, FunctionType):
-        return _function_contents(value)
     if isinstance(value, property):
         return [value.fget]
     if inspect.ismethod(value):
@@ -145,18 +155,23 @@ def _class_contents(kind: type) -> list[Any]:
     return [kind.__qualname__, module, kind.__bases__, members]
 
 
-def _function_contents(function: FunctionType) -> list[Any]:
+def _function_contents(function: FunctionType, all_globals: bool) -> list[Any]:
     home = function.__globals__.get("__name__", "__main__")
-    module, enclosed = _imported_module(home), []
+    module = _imported_module(home)
+    enclosed: list[Any] = []
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # An empty cell.
             enclosed += filter(_is_setting, [cell.cell_contents])
     if _is_library(home):
         return [function.__name__, module, getattr(function, "__wrapped__", enclosed)]
-    read = {} if module else function.__globals__
-    names = [name for name in _names(function.__code__) if _is_setting(read.get(name))]
+    names = _names(function.__code__)
+    scopes = [function.__globals__] if all_globals or module is None else []
+    for own in map(function.__globals__.get, names if all_globals else ()):
+        if isinstance(own, ModuleType) and not _is_library(own.__name__):
+            scopes.append(vars(own))
+    read = [own for scope in scopes for own in map(scope.get, names) if _is_setting(own)]
     defaults = function.__defaults__, function.__kwdefaults__
-    return [module, function.__code__, defaults, enclosed, [read.get(name) for name in names]]
+    return [module, function.__code__, defaults, enclosed, read]
 
 
 def _names(code: CodeType) -> list[str]:

@@ -1,4 +1,4 @@
-"""Synthetic samples with stored answers, which show whether a loaded model still predicts the same."""
+"""Synthetic samples and their answers, which show whether a loaded model predicts as it did."""
 
 from contextlib import suppress
 from importlib import metadata
@@ -30,7 +30,8 @@ def make_checks(pipeline: Any, X: Any = None) -> list[Check]:
     Where one of our estimators holds another library's, only that part is checked, which takes
     no compilation. A user's code is checked within the whole pipeline.
     """
-    checks, covered = [], set()
+    checks: list[Check] = []
+    covered: set[int] = set()
     for part in _encoded(pipeline).instances:
         if id(part) in covered or not isinstance(part, BaseEstimator):
             continue
@@ -57,7 +58,9 @@ def failure(checks: list[Check]) -> str | None:
             found = _answer(check)
         except Exception as error:  # Another version may fail in any way.
             return f"its {type(part).__name__} fails on the stored sample ({first_line(error)})"
-        if found.shape != wanted.shape or not np.allclose(found, wanted, *[tolerance] * 2, True):
+        if found.shape != wanted.shape or not np.allclose(
+            found, wanted, tolerance, tolerance, equal_nan=True
+        ):
             return f"its {type(part).__name__} gives another answer for the stored sample"
     return None
 

@@ -1,5 +1,8 @@
 """A fitted model in words, for a methods section."""
 
+import dataclasses
+import inspect
+from contextlib import suppress
 from typing import Any
 
 from sklearn.base import BaseEstimator
@@ -8,9 +11,9 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from mammojax.estimators import MODULES
 from mammojax.estimators.adapters import CalibratedByGroup, LeadingComponents
 from mammojax.models.inputs import ImageInput, TableInput
+from mammojax.models.user_classifier import UserClassifier
 
 # These change no prediction, or are stated elsewhere.
 _UNSAID = ("n_jobs", "verbose", "verbosity", "progress", "random_state", "pos_label")
@@ -51,28 +54,31 @@ def _inputs(inputs: TableInput | ImageInput) -> str:
 
 def _step(step: BaseEstimator, named: set[str]) -> str:
     if isinstance(step, SimpleImputer):
-        return f"with gaps imputed by the {step.strategy}"
-    if isinstance(step, StandardScaler):
+        return f"with missing values imputed by the {step.strategy}"
+    if isinstance(step, StandardScaler) and step.with_mean and step.with_std:
         return "with standardised features"
     if isinstance(step, LeadingComponents):
         return f"reduced to {step.pca_.n_components_} principal components"
-    return f"encoded by {_estimator(step, named)}"
+    verb = "encoded" if _is_ours(step) else "transformed"
+    return f"{verb} by {_estimator(step, named)}"
 
 
 def _estimator(estimator: Any, named: set[str]) -> str:
     if isinstance(estimator, CalibratedByGroup):
         return f"{_estimator(estimator.estimator, named)} with Platt scaling"
+    if isinstance(estimator, UserClassifier):
+        return _estimator(getattr(estimator, "estimator_", estimator.estimator), named)
     if isinstance(estimator, Pipeline):
-        *steps, last = (step for _, step in estimator.steps)
+        *steps, last = (step for _, step in estimator.steps if step not in (None, "passthrough"))
         return ", ".join([_estimator(last, named), *(_step(step, named) for step in steps)])
     if isinstance(estimator, FrozenEstimator):
         return f"{_estimator(estimator.estimator, named)}, fitted before the split"
     kind, params = type(estimator).__name__, estimator.get_params(deep=False)
-    if is_ours := kind in MODULES:
+    if is_ours := _is_ours(estimator):
         if "weights" in params:  # A path.
             params["weights"] = "pretrained" if params["weights"] is None else "from a file"
     else:
-        defaults = type(estimator)().get_params()
+        defaults = _defaults(type(estimator))
         params = {
             key: own
             for key, own in params.items()
@@ -85,8 +91,23 @@ def _estimator(estimator: Any, named: set[str]) -> str:
     )
     facts = [key for key in _SETTLED if is_ours and hasattr(estimator, key)]
     settled = ", ".join(filter(None, (_SETTLED[key](getattr(estimator, key)) for key in facts)))
+    if chosen := getattr(estimator, "best_params_", None):
+        settled = f"it chose {_value(chosen, None, named)}"
     details = "; ".join(filter(None, [settings, settled]))
     return f"{kind} ({details})" if details else kind
+
+
+def _is_ours(estimator: Any) -> bool:
+    return type(estimator).__module__.startswith("mammojax.")
+
+
+def _defaults(kind: type) -> dict[str, Any]:
+    """Of a library's class. A reader cannot look up those of a user's, so it has none."""
+    if kind.__module__.partition(".")[0] not in ("sklearn", "xgboost", "lightgbm"):
+        return {}
+    with suppress(TypeError):  # It has a parameter without a default.
+        return kind().get_params()
+    return {name: own.default for name, own in inspect.signature(kind).parameters.items()}
 
 
 def _value(value: Any, fitted: Any, named: set[str]) -> str:
@@ -95,4 +116,20 @@ def _value(value: Any, fitted: Any, named: set[str]) -> str:
         return _estimator(fitted if isinstance(fitted, BaseEstimator) else value, named)
     if isinstance(value, dict) and isinstance(fitted, list):
         return " and ".join(_estimator(member, named) for member in fitted)
-    return str(value)
+    if isinstance(value, dict):
+        return f"{{{', '.join(f'{k!r}: {_value(own, None, named)}' for k, own in value.items())}}}"
+    if isinstance(value, list | tuple):
+        items = ", ".join(_value(own, None, named) for own in value)
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+    if hasattr(value, "__name__"):
+        return str(value.__name__)
+    if dataclasses.is_dataclass(value):  # Such as a Linen module.
+        settings = ", ".join(
+            f"{field.name} = {_value(own, None, named)}"
+            for field in dataclasses.fields(value)
+            if (own := getattr(value, field.name)) is not None
+            and not (callable(own) and own is field.default)
+        )
+        return f"{type(value).__name__}({settings})"
+    text = str(value)
+    return type(value).__name__ if "\n" in text or " at 0x" in text else text

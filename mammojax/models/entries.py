@@ -1,18 +1,24 @@
 """An estimator from its entry in a config, with every key checked."""
 
+import inspect
 import pkgutil
 import re
 import warnings
 from typing import Any
 
+from sklearn.base import BaseEstimator, clone
+
 from mammojax.config import suggestion
 from mammojax.errors import InputError, first_line, listing
 from mammojax.estimators import MODULES
+from mammojax.models.encoding import Encoder
+from mammojax.selection.members import parts_of
+from mammojax.selection.sklearn_private import check_parameters
 
 # Each class's module, which is imported when a config names the class.
 ESTIMATORS = {
     **{name: module for name, module in MODULES.items() if not name.endswith("Regressor")},
-    "AdaBoostClassifier": "mammojax.estimators.adapters",
+    "AdaBoostClassifier": "sklearn.ensemble",
     "DecisionTreeClassifier": "sklearn.tree",
     "GaussianNB": "sklearn.naive_bayes",
     "KNeighborsClassifier": "sklearn.neighbors",
@@ -25,7 +31,9 @@ ESTIMATORS = {
 
 
 def estimator_of(key: str, entry: Any, seed: int, other_keys: tuple[str, ...] = ()) -> Any:
-    """The estimator that `entry` names. Entries inside it, such as members, become ones too.
+    """A new estimator from `entry`. Entries inside it, such as members, become ones too.
+
+    Each `random_state` that is left at None, at any depth, becomes `seed`.
 
     Args:
         key: where the entry stands in the config.
@@ -34,23 +42,41 @@ def estimator_of(key: str, entry: Any, seed: int, other_keys: tuple[str, ...] = 
     if not isinstance(entry, dict):
         raise InputError(f'{key} is {entry!r}; it must be an entry with the key "estimator".')
     params = {name: _value(f"{key}.{name}", value, seed) for name, value in entry.items()}
-    kind = params.pop("estimator", None)
-    if not isinstance(kind, str) or kind not in ESTIMATORS:
-        raise InputError(f"{key}.estimator is {kind!r}; choose from {listing(ESTIMATORS, 40)}.")
-    estimator = pkgutil.resolve_name(f"{ESTIMATORS[kind]}:{kind}")()
-    known = estimator.get_params()
-    defaults = {"random_state": seed, "progress": True}
-    params = {name: value for name, value in defaults.items() if name in known} | params
+    given = params.pop("estimator", None)
+    if isinstance(given, str) and given in ESTIMATORS:
+        given = pkgutil.resolve_name(f"{ESTIMATORS[given]}:{given}")
+    kind = given if isinstance(given, type) else type(given)
+    if not issubclass(kind, BaseEstimator):
+        raise InputError(
+            f"{key}.estimator is {given!r}; give a scikit-learn estimator (a subclass of "
+            f'BaseEstimator) as an object, a class or "module:Class", or choose from '
+            f"{listing(ESTIMATORS, 40)}."
+        )
     try:
-        if unknown := _unknown(kind, params, known):
+        estimator = _constructed(kind, params) if given is kind else clone(given)
+        known = estimator.get_params()
+        if given is kind and kind.__module__.startswith("mammojax."):
+            defaults = {"random_state": seed, "progress": True}
+            params = {name: value for name, value in defaults.items() if name in known} | params
+        if unknown := _unknown(kind.__name__, params, known):
             hint = suggestion(str(unknown[0]), [*known, *other_keys])
-            raise ValueError(f"{kind} takes no {listing(unknown)}.{hint}")
-        estimator.set_params(**params)
-        if hasattr(estimator, "_parameter_constraints"):
-            estimator._validate_params()
-    except (ValueError, TypeError) as error:
+            raise ValueError(f"{kind.__name__} takes no {listing(unknown)}.{hint}")
+        estimator = clone(estimator.set_params(**params))
+        for part in parts_of(estimator):
+            if part.get_params(deep=False).get("random_state", 0) is None:
+                part.set_params(random_state=seed)
+            check_parameters(part)
+        Encoder()(estimator)  # What cannot be saved is refused before it trains.
+    except (ValueError, TypeError, AttributeError, RuntimeError) as error:
         raise InputError(f"{key}: {first_line(error)}") from error
     return estimator
+
+
+def _constructed(kind: type, params: dict[str, Any]) -> Any:
+    """An instance with only the parameters that it cannot do without."""
+    declared = inspect.signature(kind).parameters.items()
+    needed = [name for name, own in declared if own.default is own.empty and name in params]
+    return kind(**{name: params[name] for name in needed})
 
 
 def _value(key: str, value: Any, seed: int) -> Any:

@@ -10,6 +10,8 @@ import numpy as np
 
 from mammojax.models.encoding import Arrays, Encoder
 
+_REPLACED = {"mammojax.AdaBoostClassifier": "sklearn.ensemble.AdaBoostClassifier"}
+
 
 def migrated(archive: Path) -> tuple[Any, Arrays, dict[str, str]]:
     """The estimator as format 2 stores it: JSON, arrays, and the version of scikit-learn.
@@ -30,6 +32,7 @@ class _Translation:
     def __call__(self, node: dict[str, Any]) -> Any:
         module, kind, content = node["__module__"], node["__class__"], node.get("content", {})
         name = f"{'mammojax' if module.startswith('mammojax.') else module}.{kind}"
+        name = _REPLACED.get(name, name)
         match node["__loader__"]:
             case "JsonNode":
                 return self.encode(json.loads(content))

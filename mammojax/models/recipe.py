@@ -1,28 +1,26 @@
 """From a model's entry in a config to a fitted estimator."""
 
-import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from numbers import Real
-from tempfile import TemporaryDirectory
+from pathlib import Path
 from typing import Any
 
 import joblib
 import numpy as np
-import sklearn
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, is_classifier
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
-from sklearn.utils.metadata_routing import get_routing_for_object
 
 from mammojax.config import COMPUTE_DTYPES, flat_keys
 from mammojax.data import Dataset
 from mammojax.data.tables.features import Features
 from mammojax.errors import InputError, listing
 from mammojax.estimators.adapters import CalibratedByGroup, LeadingComponents
+from mammojax.estimators.tags import Traits, traits_of
 from mammojax.models.entries import estimator_of
 from mammojax.models.inputs import (
     IMAGE_FEATURES,
@@ -31,18 +29,12 @@ from mammojax.models.inputs import (
     TableInput,
     several,
 )
+from mammojax.models.user_classifier import UserClassifier
 from mammojax.networks.backbones import BACKBONES
 from mammojax.selection.folds import GroupedFolds
-from mammojax.selection.splits import groups_required
+from mammojax.selection.members import fit_member, takes
 
-# These fit on one core, or gain nothing from more.
-_ONE_CORE = (
-    "AdaBoostClassifier",
-    "C45Classifier",
-    "DecisionTreeClassifier",
-    "LogisticRegression",
-    "SVC",
-)
+_OF_VECTORS = ["image_features", "image_components", "scale", "encoder"]
 _FINAL_STEP = "classify"
 _MOST_SHARED_BYTES = 4 * 2**30
 
@@ -52,7 +44,7 @@ class Recipe:
     """A model's entry in a config: the keys below, and the estimator's own parameters.
 
     Attributes:
-        estimator: a name in `ESTIMATORS`.
+        estimator: a name in `ESTIMATORS`, or any scikit-learn classifier or its class.
         image_size: side of the square that images are stretched to. None: tables only.
         image_features: what a classifier of vectors sees of an image. Several backbones give
             their features side by side.
@@ -71,7 +63,7 @@ class Recipe:
 
     name: str
     params: dict[str, Any]
-    estimator: str | None = None
+    estimator: Any = None
     image_size: int | None = None
     image_features: str | Sequence[str] = "pixels"
     image_weights: str | Sequence[str | None] | None = None
@@ -149,7 +141,9 @@ class Recipe:
 
     def _check_parts(self) -> None:
         classifier = self._classifier(seed=0)
-        self._require("estimator", is_classifier(classifier), "that is no classifier")
+        is_able = get_tags(classifier).estimator_type in ("classifier", None)
+        is_able &= hasattr(classifier, "fit") and hasattr(classifier, "predict")
+        self._require("estimator", is_able, "that is no classifier")
         if self.encoder:
             self._require(
                 "encoder", hasattr(self._encoder(0), "transform"), "that is no transformer"
@@ -166,7 +160,7 @@ class Recipe:
             if not (values and isinstance(values, tuple | list)):
                 raise InputError(
                     f"models.{self.name}.search.{key} must list values for a parameter of "
-                    f"{self.estimator}."
+                    f"{self._kind}."
                 )
             for value in values:
                 entry = {**self.params, key: value, "estimator": self.estimator}
@@ -174,19 +168,18 @@ class Recipe:
 
     def _check_keys_apply(self) -> None:
         """A key that changed nothing would mislead whoever reads the config."""
-        if not self._takes_vectors:
-            self._require("image_size", self.image_size, f"{self.estimator} needs one")
+        takes_vectors = self._traits.takes_vectors
+        if not takes_vectors:
+            self._require("image_size", self.image_size, f"{self._kind} needs one")
         of_images = [key for key in _DEFAULTS if key.startswith("image_")] + ["regions"]
-        of_vectors = ["image_features", "image_components", "scale", "encoder"]
         for keys, applies, reason in (
             (of_images, self.image_size, "a model without an image_size takes only tables"),
-            (of_vectors, self._takes_vectors, f"{self.estimator} takes the images themselves"),
+            (_OF_VECTORS, takes_vectors, f"{self._kind} takes the images themselves"),
             (["image_features"], self.regions is None, "regions have features of their own"),
             (["image_weights"], self.has_backbone, "image_features names no backbone"),
         ):
             for key in () if applies else keys:
-                is_unset = getattr(self, key) in (_DEFAULTS[key], None, (None,))
-                self._require(key, is_unset, f"it does not apply, since {reason}")
+                self._require(key, not self._is_set(key), f"it does not apply, since {reason}")
 
     def for_data(self, on_images: bool) -> "Recipe":
         """This recipe, or the one that stands in for it on a table."""
@@ -196,18 +189,16 @@ class Recipe:
 
     @property
     def takes_tables(self) -> bool:
-        return bool(self.on_tables) or (self._takes_vectors and not self.has_backbone)
+        return bool(self.on_tables) or (self._traits.takes_vectors and not self.has_backbone)
 
     @property
     def takes_lesions(self) -> bool:
-        return bool(
-            get_routing_for_object(self.build(0, on_images=True)).consumes("fit", ["lesions"])
-        )
+        return takes(self.build(0, on_images=True), "lesions")
 
     @property
     def fits_on_one_core(self) -> bool:
         others = self.encoder, self.regions, self.on_tables
-        return self.estimator in _ONE_CORE and all(part is None for part in others)
+        return self._traits.single_threaded and all(part is None for part in others)
 
     @property
     def has_backbone(self) -> bool:
@@ -216,15 +207,8 @@ class Recipe:
     @property
     def weights(self) -> list[tuple[str, str | None]]:
         """Each backbone that the model needs on images, with its file or None for the hub's."""
-        found = list(
-            ImageInput(0, self.image_features, weights=self.image_weights).backbones.items()
-        )
-        for part in _parts(self._classifier(seed=0)):
-            if (kind := type(part).__name__) in ("FineTunedClassifier", "PatchClassifier"):
-                found.append(
-                    ("dinov2" if kind == "PatchClassifier" else part.backbone, part.weights)
-                )
-        return found
+        frozen = ImageInput(0, self.image_features, weights=self.image_weights).backbones
+        return [*frozen.items(), *self._traits.backbones]
 
     @property
     def named_keys(self) -> set[str]:
@@ -233,8 +217,22 @@ class Recipe:
         return {key.rpartition(".")[2] for key in flat_keys(entry)}
 
     @property
-    def _takes_vectors(self) -> bool:
-        return not get_tags(self._classifier(seed=0)).input_tags.three_d_array
+    def _traits(self) -> Traits:
+        return traits_of(self._classifier(seed=0))
+
+    @property
+    def _kind(self) -> str:
+        return type(self._classifier(seed=0)).__name__
+
+    @property
+    def _sees_images(self) -> bool:
+        """Whether the estimator gets the images themselves. One that takes either may be asked."""
+        traits = self._traits
+        asks_for_vectors = any(map(self._is_set, [*_OF_VECTORS, "regions"]))
+        return traits.takes_images and not (traits.takes_vectors and asks_for_vectors)
+
+    def _is_set(self, key: str) -> bool:
+        return getattr(self, key) not in (_DEFAULTS[key], None, (None,))
 
     def input_for(self, dataset: Dataset, crops: bool) -> Any:
         """The `TableInput` or `ImageInput` that feeds this model with `dataset`."""
@@ -249,7 +247,7 @@ class Recipe:
                 f"{dataset.name}: holds images, but model {self.name!r} has no image_size, so it "
                 "takes a table."
             )
-        features = self.image_features if self._takes_vectors and self.regions is None else None
+        features = None if self._sees_images or self.regions is not None else self.image_features
         return ImageInput(
             self.image_size,
             features,
@@ -261,14 +259,21 @@ class Recipe:
             self.compute_dtype,
         )
 
-    def build(self, seed: int, on_images: bool) -> BaseEstimator:
-        """Everything that is fitted, as one estimator."""
+    def build(self, seed: int, on_images: bool, shared_fits: Path | None = None) -> BaseEstimator:
+        """Everything that is fitted, as one estimator.
+
+        Args:
+            shared_fits: a folder for fitted encoders, so that models with the same one fit it once
+                for each fold.
+        """
         if self.on_tables and not on_images:
-            return self.for_data(on_images).build(seed, on_images)
+            return self.for_data(on_images).build(seed, on_images, shared_fits)
         classifier, prefix = self._classifier(seed), f"{_FINAL_STEP}__"
         steps: list[tuple[str, BaseEstimator]] = []
-        if not on_images and (self.estimator != "C45Classifier"):  # C4.5 has its own way with gaps.
+        if not (on_images or traits_of(classifier).handles_missing):
             steps.append(("impute", SimpleImputer(strategy="median", keep_empty_features=True)))
+        if _needs_adapter(classifier):
+            classifier, prefix = UserClassifier(classifier), f"{prefix}estimator__"
         if on_images and self.regions is not None:
             classifier, prefix = self._on_regions(classifier, seed), f"{prefix}estimator__"
         elif self.scale:
@@ -281,9 +286,13 @@ class Recipe:
             classifier = CalibratedByGroup(classifier, seed)
             prefix += "estimator__"
         pipeline = Pipeline([*steps, (_FINAL_STEP, classifier)])
-        set_everywhere(pipeline, "compute_dtype", self.compute_dtype)
-        if self.encoder:
-            pipeline.memory = _shared_fits().name
+        if isinstance(self.estimator, str) or self._is_set(
+            "compute_dtype"
+        ):  # Else, an object's own.
+            set_everywhere(pipeline, "compute_dtype", self.compute_dtype)
+        # The cache pickles, which a user's class may not allow.
+        if shared_fits and self.encoder and isinstance(self.encoder["estimator"], str):
+            pipeline.memory = str(shared_fits)
         grid = {prefix + key: list(values) for key, values in (self.search or {}).items()}
         if len(candidates := ParameterGrid(grid)) == 1:
             return pipeline.set_params(**candidates[0])
@@ -313,25 +322,15 @@ class Recipe:
 _DEFAULTS = {field.name: field.default for field in fields(Recipe)[2:]}
 
 
-def _parts(value: Any) -> Iterator[Any]:
-    """An estimator, and all those among its parameters."""
-    if isinstance(value, BaseEstimator):
-        yield value
-        value = value.get_params(deep=False)
-    for own in value.values() if isinstance(value, dict) else ():
-        yield from _parts(own)
+def _needs_adapter(classifier: BaseEstimator) -> bool:
+    has_scores = hasattr(classifier, "predict_proba") or hasattr(classifier, "decision_function")
+    return not (is_classifier(classifier) and has_scores)
 
 
 def set_everywhere(estimator: BaseEstimator, parameter: str, value: Any) -> BaseEstimator:
     """Set a parameter of each part that has it."""
     keys = [key for key in estimator.get_params() if key.endswith(f"__{parameter}")]
     return estimator.set_params(**dict.fromkeys(keys, value))
-
-
-@functools.cache
-def _shared_fits() -> TemporaryDirectory:
-    """Where fitted encoders wait, so that models with the same one fit it once for each fold."""
-    return TemporaryDirectory(prefix="mammojax-")
 
 
 def fit_by_group(
@@ -341,14 +340,8 @@ def fit_by_group(
     groups: np.ndarray,
     lesions: np.ndarray | None = None,
 ) -> Pipeline:
-    """A fitted copy. `groups` reach every inner split; one that they miss raises an error.
-
-    `lesions`, from `Dataset.lesions`, reach the estimators whose `fit` asks for them.
-    """
-    offered = {"groups": groups, "lesions": lesions}
-    with sklearn.config_context(enable_metadata_routing=True), groups_required():
-        wanted = get_routing_for_object(estimator).consumes("fit", list(offered))
-        fitted = clone(estimator).fit(X, y, **{name: offered[name] for name in wanted})
+    """A fitted copy of what `Recipe.build` gave. Of a search, the winner."""
+    fitted = fit_member(estimator, X, y, groups, lesions)
     fitted = fitted.best_estimator_ if isinstance(fitted, GridSearchCV) else fitted
     if getattr(fitted, "memory", None):
         joblib.Memory(fitted.memory, verbose=0).reduce_size(_MOST_SHARED_BYTES)

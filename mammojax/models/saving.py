@@ -134,7 +134,7 @@ def load_model(folder: str | Path, trust: Iterable[Any] = ()) -> Model:
             settings["weights"] = [name and str(folder / Path(name).name) for name in files]
         kind = TableInput if "columns" in settings else ImageInput
         classes, positive = description["classes"], description["positive"]
-        if len(pipeline[-1].classes_) != len(classes) or positive not in classes:
+        if len(getattr(pipeline, "classes_", classes)) != len(classes) or positive not in classes:
             raise ValueError("model.json names other classes than the estimator has")
         return Model(
             pipeline,

@@ -17,10 +17,10 @@ from mammojax.files.user_code import imported, name_of
 
 # Our classes are stored as `mammojax.Name`, so they may move between modules.
 _OURS = MODULES | {
-    "AdaBoostClassifier": "mammojax.estimators.adapters",
     "CalibratedByGroup": "mammojax.estimators.adapters",
     "GroupedFolds": "mammojax.selection.folds",
     "LeadingComponents": "mammojax.estimators.adapters",
+    "UserClassifier": "mammojax.models.user_classifier",
 }
 _CONTAINERS = (
     r"builtins\.(bool|bytearray|complex|dict|float|frozenset|int|list|object|range|set|slice|str|tuple)"
@@ -31,8 +31,8 @@ _CONTAINERS = (
 )
 _SKLEARN = r"sklearn\.(?!datasets|externals|conftest|utils|_|.*\btests\b)[\w.]+"
 # Where functions that do not know their public module are found.
-_FUNCTION_HOMES = ("numpy", "scipy.special", "jax.nn", "jax.nn.initializers", "jax.numpy")
-_FUNCTION_HOMES += ("jax.lax", "jax.random", "mammojax.layers", "mammojax.layers.nnx")
+_FUNCTION_HOMES = ["numpy", "scipy.special", "jax.nn", "jax.nn.initializers", "jax.numpy"]
+_FUNCTION_HOMES += ["jax.lax", "jax.random", "mammojax.layers", "mammojax.layers.nnx"]
 
 
 def _is_class(code: Any, package: str) -> bool:
@@ -59,7 +59,7 @@ _LIBRARY_CODE: dict[str, Callable[[Any, str], bool]] = {
     r"sklearn\.cluster\._kmeans\._kmeans_single_(elkan|lloyd)": _is_defined_in,
     r"scipy\._(lib|external)\.array_api_compat\.numpy\._aliases\.asarray": _is_defined_in,
     r"sklearn\.utils\.check_array|sklearn\.metrics\._scorer\.\w+Scorer": _is_defined_in,
-    r"(xgboost(\.core|\.sklearn)?|lightgbm(\.basic|\.sklearn)?)\.(Booster|(XGB|LGBM)\w+)": _is_class,
+    r"(xgboost|lightgbm)(\.basic|\.core|\.sklearn)?\.(Booster|(XGB|LGBM)\w+)": _is_class,
     r"(numpy|scipy\.special|jax\.numpy)\.\w+": _is_elementwise,
     r"numpy\.(max|mean|median|min|nan_to_num|sum)": _is_defined_in,
     r"jax\.nn(\.initializers)?\.\w+|jax\.random\.wrap_key_data": _is_defined_in,

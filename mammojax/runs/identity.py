@@ -7,6 +7,9 @@ from importlib import metadata
 from typing import Any
 
 import jax
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
 
 from mammojax.config import base_config, flat_keys
 from mammojax.data import Dataset
@@ -14,6 +17,8 @@ from mammojax.data.privacy import HIDDEN_NAME
 from mammojax.errors import listing
 from mammojax.features.frozen import precision_settings
 from mammojax.files.code import code_digest
+from mammojax.files.user_code import source_digest
+from mammojax.models.stored_names import stored_name
 from mammojax.networks.backbones import BACKBONES
 
 Record = dict[str, Any]
@@ -37,7 +42,7 @@ def run_record(
     """
     record: Record = {
         # JSON has no infinity and no NaN, so these become text.
-        "config": json.loads(json.dumps(settings), parse_constant=str),
+        "config": json.loads(json.dumps(settings, default=_described), parse_constant=str),
         "data": HIDDEN_NAME if hide_names else dataset.name,
         "names_hidden": hide_names,
         "synthetic": dataset.synthetic,
@@ -58,6 +63,23 @@ def run_record(
     parts = _set_keys(record), record["fingerprint"], files, record["precision"], maker(record)
     digest = hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
     return {"run": digest[:16], **record}
+
+
+def _described(value: Any) -> Record:
+    """An estimator, class or function in a config, by all that could change its results."""
+    if isinstance(value, BaseEstimator) and not isinstance(value, FrozenEstimator):
+        return _described(type(value)) | {"parameters": _plain(value.get_params(deep=False))}
+    code = value if hasattr(value, "__name__") else type(value)
+    return {"name": stored_name(code), "source": source_digest(value)}
+
+
+def _plain(value: Any) -> Any:
+    """A parameter with NumPy's numbers as Python's, and only keys that JSON can write."""
+    if isinstance(value, dict):
+        return {str(key): _plain(own) for key, own in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_plain, value))
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def maker(record: Record) -> Record:

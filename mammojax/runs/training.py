@@ -4,6 +4,8 @@ import functools
 import logging
 import traceback
 from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import jax
@@ -72,20 +74,22 @@ class Training:
         recipes = [arm.recipe for arm in waiting]
         preflight.require_resources(recipes, self.dataset.inputs.has_images, self.folder.path)
         failures: dict[str, Exception] = {}
-        for arm in waiting:
-            if lost := [name for name in arm.members.values() if name in failures]:
-                failures[arm.name] = InputError(f"it is stacked on {listing(lost)}, which failed.")
-            elif failure := self._attempt(arm):
-                failures[arm.name] = failure
-            else:
-                finished.add(arm.name)
+        with TemporaryDirectory(prefix="mammojax-") as shared_fits:
+            for arm in waiting:
+                if lost := [name for name in arm.members.values() if name in failures]:
+                    cause = f"it is stacked on {listing(lost)}, which failed."
+                    failures[arm.name] = InputError(cause)
+                elif failure := self._attempt(arm, Path(shared_fits)):
+                    failures[arm.name] = failure
+                else:
+                    finished.add(arm.name)
         return {name: arm for name, arm in by_name.items() if name in finished}, failures
 
     def _is_finished(self, arm: Arm) -> bool:
         has_fold = functools.partial(self.folder.has_fold, arm.name)
         return self.folder.has_model(arm.name) and all(map(has_fold, arm.splits))
 
-    def _attempt(self, arm: Arm) -> Exception | None:
+    def _attempt(self, arm: Arm, shared_fits: Path) -> Exception | None:
         """Finish an arm, or give the error that stopped it, so that the others can continue."""
         name = arm.name
         if kept := self.folder.set_aside(name):
@@ -97,7 +101,7 @@ class Training:
             )
         try:
             with checkpoints(self.folder.checkpoints(name), self.checkpoint_seconds):
-                self._train(arm)
+                self._train(arm, shared_fits)
         except OSError:  # A full disk would stop the others too.
             raise
         except Exception as error:
@@ -110,7 +114,7 @@ class Training:
         self.folder.drop_checkpoints(name)
         return None
 
-    def _train(self, arm: Arm) -> None:
+    def _train(self, arm: Arm, shared_fits: Path) -> None:
         name, fitter = arm.name, self.fitter
         is_kept = self.folder.has_model(name)
         jobs: list[Split | None] = [s for s in arm.splits if not self.folder.has_fold(name, s)]
@@ -119,7 +123,10 @@ class Training:
         inputs, final_rows = self._stacked(arm) if arm.members else (arm.inputs, self.final_rows)
         dataset = replace(self.dataset, inputs=inputs)
         feed = arm.recipe.input_for(dataset, self.settings["data"]["crops"])
-        X, estimator = feed.of(inputs), arm.recipe.build(fitter.seed, inputs.has_images)
+        X, estimator = (
+            feed.of(inputs),
+            arm.recipe.build(fitter.seed, inputs.has_images, shared_fits),
+        )
         estimator = arm.adapt(estimator, X, fitter.y) if arm.adapt else estimator
         set_everywhere(estimator, "pos_label", fitter.positive)
         to_stack = 0 if not arm.is_member else _ENOUGH_TO_STACK if inputs.has_images else np.inf

@@ -37,7 +37,6 @@ def config_of(entry):
         (SVM | {"search": {"C": ()}}, "must list values"),
         (SVM | {"search": {"C": (1, -1)}}, "'C' parameter"),
         (LGBM | {"search": {"leaves": (2, 3)}}, "takes no leaves"),
-        (SVM | {"kernel": np.dot}, "holds only numbers"),
         (SVM | {"scale": "no"}, "True or False"),
         (SVM | {"encoder": SVM}, "no transformer"),
         (SVM | {"image_features": "hog"}, "does not apply"),

@@ -71,13 +71,13 @@ def test_pretraining_and_labels_each_change_the_codes():
     assert unprepared.history_[0]["loss"] > clone(SMALL).fit(X, y).history_[0]["loss"]
 
 
-def test_models_share_an_encoder_only_on_the_same_samples(monkeypatch):
+def test_models_share_an_encoder_only_on_the_same_samples(monkeypatch, tmp_path):
     X, y = factors(201, 256)
     fitted, original = [], StackedAutoencoder._train
     monkeypatch.setattr(StackedAutoencoder, "_train", lambda *a: fitted.append(1) or original(*a))
     encoder = {"estimator": "StackedAutoencoder", "hidden": 16, "code": 8, "batch_size": 32}
     for kind, rows in (("GaussianNB", slice(200)), ("LogisticRegression", slice(200))):
-        model = Recipe.of("m", {"estimator": kind, "encoder": encoder}).build(0, on_images=True)
+        model = Recipe.of("m", {"estimator": kind, "encoder": encoder}).build(0, True, tmp_path)
         assert fit_by_group(model, X[rows], y[rows], np.arange(200)).memory is None
     assert len(fitted) == 1
     fit_by_group(model, X[1:], y[1:], np.arange(200))
