@@ -28,6 +28,7 @@ ESTIMATORS = {
     "SVC": "sklearn.svm",
     "XGBClassifier": "xgboost.sklearn",
 }
+_STACKS_DEFAULT = {"estimator": "LogisticRegression"}
 
 
 def estimator_of(key: str, entry: Any, seed: int, other_keys: tuple[str, ...] = ()) -> Any:
@@ -63,8 +64,12 @@ def estimator_of(key: str, entry: Any, seed: int, other_keys: tuple[str, ...] = 
             raise ValueError(f"{kind.__name__} takes no {listing(unknown)}.{hint}")
         estimator = clone(estimator.set_params(**params))
         for part in parts_of(estimator):
-            if part.get_params(deep=False).get("random_state", 0) is None:
+            unset = {name for name, own in part.get_params(deep=False).items() if own is None}
+            if "random_state" in unset:
                 part.set_params(random_state=seed)
+            # Until its default is spelled out, an unfitted stack denies that it can predict.
+            if "final_estimator" in unset and not hasattr(part, "predict"):
+                part.set_params(final_estimator=estimator_of(key, _STACKS_DEFAULT, seed))
             check_parameters(part)
         Encoder()(estimator)  # What cannot be saved is refused before it trains.
     except (ValueError, TypeError, AttributeError, RuntimeError) as error:

@@ -143,7 +143,8 @@ class Recipe:
         classifier = self._classifier(seed=0)
         is_able = get_tags(classifier).estimator_type in ("classifier", None)
         is_able &= hasattr(classifier, "fit") and hasattr(classifier, "predict")
-        self._require("estimator", is_able, "that is no classifier")
+        if not is_able:
+            raise InputError(f"models.{self.name}.estimator: {self._kind} is no classifier.")
         if self.encoder:
             self._require(
                 "encoder", hasattr(self._encoder(0), "transform"), "that is no transformer"
@@ -286,9 +287,8 @@ class Recipe:
             classifier = CalibratedByGroup(classifier, seed)
             prefix += "estimator__"
         pipeline = Pipeline([*steps, (_FINAL_STEP, classifier)])
-        if isinstance(self.estimator, str) or self._is_set(
-            "compute_dtype"
-        ):  # Else, an object's own.
+        # An object keeps its own type, unless the config asks for another.
+        if isinstance(self.estimator, str) or self._is_set("compute_dtype"):
             set_everywhere(pipeline, "compute_dtype", self.compute_dtype)
         # The cache pickles, which a user's class may not allow.
         if shared_fits and self.encoder and isinstance(self.encoder["estimator"], str):

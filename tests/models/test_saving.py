@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -7,13 +8,14 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-import skops.io
+from sklearn.linear_model import LogisticRegression
 from small import cases, quick
 
-from mammojax import run
+from mammojax import predict, run
 from mammojax.data import load_dataset
 from mammojax.errors import InputError
 from mammojax.models import saving
+from mammojax.models.checks import make_checks
 from mammojax.networks.backbones import weights
 
 PREDICT_ALL = """
@@ -85,7 +87,7 @@ def test_a_model_keeps_no_image_and_no_id(saved, scans):
 
 
 @pytest.mark.parametrize(
-    "name", ["model.json", "estimator.skops", "familiarity.npz", "training.npz"]
+    "name", ["model.json", "estimator.json", "estimator.npz", "familiarity.npz", "training.npz"]
 )
 @pytest.mark.parametrize("damage", ["cut", "emptied", "lost"])
 def test_damage_to_any_file_gets_a_short_message(name, damage, model, scans, tmp_path, cli):
@@ -118,27 +120,82 @@ def test_a_description_that_does_not_fit_is_refused(changes, message, model):
         saving.load_model(model)
 
 
-class Marks:
-    """Leaves a file if it is ever loaded."""
-
-    def __init__(self, path):
-        self.path = str(path)
-
-    def __setstate__(self, state):
-        os.mkdir(state["path"])  # noqa: PTH102
-
-
-def test_loading_runs_no_code_from_outside_the_list(model, tmp_path):
+def edit_estimator(model, change):
     edit(model, sha256={})
-    original = (model / "estimator.skops").read_bytes()
-    skops.io.dump([Marks(tmp_path / "ran")], model / "estimator.skops")
-    with pytest.raises(InputError, match="Untrusted"):
+    path = model / "estimator.json"
+    path.write_text(change(path.read_text()))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "beside.Scaler",
+        "os.getcwd",
+        "numpy.load",
+        "jax.numpy.save",
+        "sklearn.pipeline.clone",
+        "sklearn.datasets.load_iris",
+        "mammojax.cli.main",
+    ],
+)
+def test_a_model_causes_no_import_and_no_call_by_itself(name, model, tmp_path, monkeypatch):
+    (tmp_path / "beside.py").write_text("class Scaler: ...")
+    monkeypatch.syspath_prepend(tmp_path)
+    edit_estimator(model, lambda text: text.replace("sklearn.preprocessing.StandardScaler", name))
+    with pytest.raises(InputError, match=f"--trust={name} "):
         saving.load_model(model)
-    (model / "estimator.skops").write_bytes(original)
-    np.savez(model / "familiarity.npz", mean=np.array([Marks(tmp_path / "ran")]))
+    assert "beside" not in sys.modules
+
+
+def test_an_array_of_python_objects_is_not_unpickled(model):
+    edit(model, sha256={})
+    np.savez(model / "familiarity.npz", mean=np.array([{}]))
     with pytest.raises(InputError, match="allow_pickle"):
         saving.load_model(model)
-    assert not (tmp_path / "ran").exists()
+
+
+def test_no_stored_name_depends_on_our_layout_or_a_private_module(saved):
+    names = set(re.findall(r'"(?:new|call|code)":"(.*?)"', (saved / "estimator.json").read_text()))
+    assert "sklearn.linear_model.LogisticRegression" in names
+    assert [name for name in names if re.search(r"\._|mammojax\.\w+\.", name)] == []
+
+
+def test_another_answer_for_the_stored_sample_names_the_version_to_install(model):
+    edit(model, versions={"scikit-learn": "1.2.3"})
+    assert saving.load_model(model).classes == ["benign", "malignant"]
+    edit_estimator(model, lambda text: text.replace('"with_mean":true', '"with_mean":false'))
+    with pytest.raises(InputError, match=r"another answer.*pip install scikit-learn==1\.2\.3$"):
+        saving.load_model(model)
+
+
+def test_a_class_that_this_version_lacks_names_the_version_to_install(model):
+    edit(model, versions={"scikit-learn": "9.9"})
+    edit_estimator(model, lambda text: text.replace("StandardScaler", "FutureScaler"))
+    with pytest.raises(InputError, match=r"FutureScaler.*pip install scikit-learn==9\.9$"):
+        saving.load_model(model)
+
+
+@pytest.mark.usefixtures("no_report")
+def test_what_another_scikit_learn_did_not_store_is_supplied(patients, save, tmp_path):
+    patients.loc[::9, "size"] = np.nan
+    data, model = save(patients), tmp_path / "run/models/logistic_regression"
+    run(quick("classical", only=[model.name]), data, tmp_path / "run")
+    wanted = predict(model, data)
+
+    def as_of_another_version(entries):
+        if "_sklearn_version" not in entries:
+            return entries
+        kept = {key: own for key, own in entries.items() if key[0] != "_" and key != "copy"}
+        return kept | {"_sklearn_version": "1.2.3"}
+
+    edit_estimator(model, lambda t: json.dumps(json.loads(t, object_hook=as_of_another_version)))
+    pd.testing.assert_frame_equal(predict(model, data), wanted)
+
+
+def test_the_stored_sample_is_no_training_row():
+    X = np.random.default_rng(0).normal(size=(40, 6))
+    (check,) = make_checks(LogisticRegression().fit(X, X[:, 0] > 0), X)
+    assert (check["sample"][:, None] == X).sum(axis=2).max() <= 3
 
 
 def test_a_workdir_in_place_of_a_model_gets_a_hint(saved):
