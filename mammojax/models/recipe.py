@@ -17,7 +17,6 @@ from sklearn.utils import get_tags
 
 from mammojax.config import COMPUTE_DTYPES, flat_keys
 from mammojax.data import Dataset
-from mammojax.data.tables.features import Features
 from mammojax.errors import InputError, listing
 from mammojax.estimators.adapters import CalibratedByGroup, LeadingComponents
 from mammojax.estimators.tags import Traits, traits_of
@@ -237,22 +236,15 @@ class Recipe:
 
     def input_for(self, dataset: Dataset, crops: bool) -> Any:
         """The `TableInput` or `ImageInput` that feeds this model with `dataset`."""
-        if isinstance(dataset.inputs, Features):
-            if not self.takes_tables:
-                raise InputError(
-                    f"{dataset.name}: holds a table, but model {self.name!r} takes images."
-                )
-            return TableInput(dataset.inputs.schema, dataset.inputs.missing)
-        if self.image_size is None:
-            raise InputError(
-                f"{dataset.name}: holds images, but model {self.name!r} has no image_size, so it "
-                "takes a table."
-            )
+        user = f"model {self.name!r}"
+        if self.image_size is None or (self.takes_tables and not dataset.inputs.has_images):
+            table = dataset.inputs.as_table(dataset.name, f"{user} has no image_size, so it")
+            return TableInput(table.schema, table.missing)
         features = None if self._sees_images or self.regions is not None else self.image_features
         return ImageInput(
             self.image_size,
             features,
-            dataset.inputs.depth,
+            dataset.inputs.as_images(dataset.name, user).depth,
             crops,
             self.image_weights,
             self.image_pooled,
