@@ -1,30 +1,34 @@
 """Fine-tuning a pretrained backbone."""
 
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils._param_validation import StrOptions
 
 from mammojax.estimators.bases.image_network import ImageNetworkClassifier
-from mammojax.networks.backbones import BACKBONES
-from mammojax.networks.backbones.weights import load_weights
+from mammojax.networks.backbones import BACKBONES, Backbone, from_json, to_json
+from mammojax.networks.backbones.weights import load_backbone
 from mammojax.networks.transfer import Transfer, under_backbone
 from mammojax.training import Variables
 
 
 class FineTunedClassifier(ImageNetworkClassifier):
-    """An ImageNet backbone and a new linear head, trained together.
+    """A pretrained backbone and a new linear head, trained together.
 
     The other arguments and the fitted attributes are those of `CNNClassifier`.
 
     Args:
-        backbone: a name in `mammojax.networks.backbones.BACKBONES`.
-        weights: timm's safetensors file for it; by default, from the Hugging Face hub.
+        backbone: a short name, a name on the Hugging Face hub, or a safetensors file or its folder.
+        weights: a file or folder to read in place of a download.
+
+    Attributes:
+        architecture_: the backbone's, as JSON.
     """
 
-    _parameter_constraints: ClassVar = {
-        **ImageNetworkClassifier._parameter_constraints,
-        "backbone": [StrOptions(set(BACKBONES))],
+    architecture_: str | None = None  # Models of format 1 have none, and a short name.
+
+    constraints: ClassVar = {
+        **ImageNetworkClassifier.constraints,
+        "backbone": [str],
         "weights": [str, None],
     }
 
@@ -52,13 +56,25 @@ class FineTunedClassifier(ImageNetworkClassifier):
     ) -> None:
         self._keep_parameters(locals())
 
+    @property
+    def pretrained_source(self) -> tuple[str, str | None]:
+        """The arguments of `load_backbone`."""
+        return self.backbone, self.weights
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Train on images. The inner split keeps each of `groups` together."""
+        self.architecture_ = to_json(load_backbone(*self.pretrained_source).network)
+        return super().fit(X, y, sample_weight, groups)
+
+    def _backbone(self) -> Backbone:
+        stored = self.architecture_
+        return from_json(stored) if stored else BACKBONES[self.backbone].network
+
     def _smallest_image(self) -> int:
-        return BACKBONES[self.backbone].network.smallest_image
+        return self._backbone().smallest_image
 
     def _network(self, outputs: int) -> Transfer:
-        return Transfer(
-            BACKBONES[self.backbone].network, outputs, self.dropout, dtype=self.compute_dtype
-        )
+        return Transfer(self._backbone(), outputs, self.dropout, dtype=self.compute_dtype)
 
     def _pretrained(self) -> Variables:
-        return under_backbone(load_weights(self.backbone, self.weights))
+        return under_backbone(load_backbone(*self.pretrained_source).weights)

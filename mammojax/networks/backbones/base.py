@@ -1,7 +1,8 @@
 """What all backbones share."""
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import flax.linen as nn
@@ -11,8 +12,12 @@ import jax.numpy as jnp
 from mammojax.networks.convolution import convolve
 
 DERIVED = "derived"
+IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+HALVES = (0.5, 0.5, 0.5)
 
 Pair = tuple[int, int]
+# By tensor name. The first axis counts a layer's outputs, as in PyTorch.
+Shapes = Mapping[str, tuple[int, ...]]
 
 
 class Backbone(nn.Module):
@@ -20,19 +25,39 @@ class Backbone(nn.Module):
 
     Parameters have the names of timm's tensors, so loading them is a look-up. Batch norm
     always uses the pretrained statistics, also in fine-tuning, where batches are small.
+    Saved models store the fields by name.
 
     Applied with `mutable=DERIVED`, it keeps there what follows from the weights alone, and takes
     that from there if it is given.
+
+    Attributes:
+        mean, deviation: normalise the input's three channels.
+        epsilon: of the normalisation layers.
     """
 
-    mean: ClassVar = (0.485, 0.456, 0.406)
-    deviation: ClassVar = (0.229, 0.224, 0.225)
-    epsilon: ClassVar = 1e-5
-    smallest_image: ClassVar = 32
+    mean: tuple[float, ...] = IMAGENET_MEAN
+    deviation: tuple[float, ...] = IMAGENET_DEVIATION
+    epsilon: float = 1e-5
+
+    # A tensor that tells this family from the others.
+    telltale: ClassVar[str]
+
+    @classmethod
+    def sizes(cls, shapes: Shapes) -> dict[str, Any]:
+        """The fields that follow from a file's tensors: depths and widths."""
+        return {}
+
+    @property
+    def smallest_image(self) -> int:
+        return 32
 
     @nn.compact
     def __call__(self, images: jax.Array) -> jax.Array:
         return self.features(images)
+
+    def pool(self, maps: jax.Array) -> jax.Array:
+        """One vector for each image."""
+        return maps.mean(axis=(1, 2))
 
     @nn.nowrap
     def features(self, x: jax.Array) -> jax.Array:
@@ -54,26 +79,33 @@ class Backbone(nn.Module):
         stride: int = 1,
         *,
         padded: bool = True,
+        same: bool = False,
         bias: bool = False,
         depthwise: bool = False,
+        stem: bool = False,
     ) -> jax.Array:
+        """`same` pads as TensorFlow does. The `stem` takes the image, and normalises it."""
         window = (size, size) if isinstance(size, int) else size
-        stem = x.shape[-1] <= 3  # Only the image has so few channels.
         channels = 3 if stem else 1 if depthwise else x.shape[-1]
         kernel = self.param(
             f"{name}.weight", nn.initializers.he_uniform(), (*window, channels, features)
         )
         once = functools.partial(self.once, name)
+
+        def slide(x: jax.Array, kernel: jax.Array, *once: Any) -> jax.Array:
+            if same:
+                edges = jax.lax.padtype_to_pads(x.shape[1:3], window, (stride, stride), "SAME")
+                x = jnp.pad(x, [(0, 0), *edges, (0, 0)])
+            return convolve(x, kernel, stride, padded and not same, *once)
+
         if stem:
             # The normalisation is folded in, so that a grey image need not become three.
             kernel = kernel / jnp.array(self.deviation)[:, None]
             mean = jnp.broadcast_to(jnp.array(self.mean, x.dtype), (1, *x.shape[1:3], 3))
-            y = convolve(
-                x, kernel.sum(2, keepdims=True) if x.shape[-1] == 1 else kernel, stride, padded
-            )
-            y -= once(lambda: convolve(mean, kernel, stride, padded))
+            y = slide(x, kernel.sum(2, keepdims=True) if x.shape[-1] == 1 else kernel)
+            y -= once(lambda: slide(mean, kernel))
         else:
-            y = convolve(x, kernel, stride, padded, once)
+            y = slide(x, kernel, once)
         if bias:
             y += self.param(f"{name}.bias", nn.initializers.zeros, (features,))
         return y.astype(x.dtype)
@@ -88,3 +120,36 @@ class Backbone(nn.Module):
         )
         offset = self.param(f"{name}.bias", nn.initializers.zeros, shape) - mean * gain
         return (x * gain + offset).astype(x.dtype)
+
+    @nn.nowrap
+    def layer_norm(self, name: str, x: jax.Array) -> jax.Array:
+        """Over the last axis, in float32."""
+        gain, bias = (self.tensor(f"{name}.{part}", x.shape[-1]) for part in ("weight", "bias"))
+        return standardize(x, self.epsilon) * gain + bias
+
+    @nn.nowrap
+    def linear(self, name: str, x: jax.Array, features: int) -> jax.Array:
+        kernel = self.tensor(f"{name}.weight", features, x.shape[-1])
+        y = x.reshape(-1, x.shape[-1]) @ self.once(name, lambda: kernel.T.astype(x.dtype))
+        y += self.tensor(f"{name}.bias", features)
+        return y.astype(x.dtype).reshape(*x.shape[:-1], features)
+
+    @nn.nowrap
+    def tensor(self, name: str, *shape: int) -> jax.Array:
+        return self.param(name, nn.initializers.normal(0.02), shape)
+
+
+def standardize(x: jax.Array, epsilon: float) -> jax.Array:
+    # Centred first: the mean square less the squared mean can come out negative.
+    centred = x.astype("float32") - x.mean(axis=-1, keepdims=True, dtype="float32")
+    return centred * jax.lax.rsqrt(jnp.square(centred).mean(axis=-1, keepdims=True) + epsilon)
+
+
+def gelu(x: jax.Array) -> jax.Array:
+    """The exact one, by `erf`, which is faster on a CPU than the `erfc` of JAX's own."""
+    return x * (0.5 + 0.5 * jax.lax.erf(x / 2**0.5))
+
+
+def numbered(shapes: Shapes, pattern: str, first: int = 0) -> range:
+    """The consecutive numbers for which `pattern` names a tensor."""
+    return range(first, next(n for n in itertools.count(first) if pattern.format(n) not in shapes))

@@ -1,34 +1,49 @@
-"""EfficientNet-B0 (Tan and Le 2019)."""
+"""EfficientNet (Tan and Le 2019)."""
+
+from typing import Any
 
 import flax.linen as nn
 import jax
 
-from mammojax.networks.backbones.base import Backbone
+from mammojax.networks.backbones.base import Backbone, Shapes, numbered
 
-# (blocks, kernel size, stride, features) of each stage.
-_STAGES = (
-    (1, 3, 1, 16),
-    (2, 3, 2, 24),
-    (2, 5, 2, 40),
-    (3, 3, 2, 80),
-    (3, 5, 1, 112),
-    (4, 5, 2, 192),
-    (1, 3, 1, 320),
-)
+# (kernel size, stride) of each stage.
+_STAGES = ((3, 1), (3, 2), (5, 2), (3, 2), (5, 1), (5, 2), (3, 1))
 _EXPANSION = 6
 
 
-class EfficientNetB0(Backbone):
+class EfficientNet(Backbone):
+    """B0 by default. Weights that were trained in TensorFlow need `same_padding`."""
+
+    depths: tuple[int, ...] = (1, 2, 2, 3, 3, 4, 1)
+    widths: tuple[int, ...] = (16, 24, 40, 80, 112, 192, 320)
+    stem: int = 32
+    head: int = 1280
+    same_padding: bool = False
+
+    telltale = "conv_stem.weight"
+
+    @classmethod
+    def sizes(cls, shapes: Shapes) -> dict[str, Any]:
+        stages = [f"blocks.{stage}" for stage in range(len(_STAGES))]
+        last_norms = [f"{own}.0.bn{3 if n else 2}.weight" for n, own in enumerate(stages)]
+        return {
+            "depths": tuple(len(numbered(shapes, own + ".{}.conv_dw.weight")) for own in stages),
+            "widths": tuple(shapes[key][0] for key in last_norms),
+            "stem": shapes["conv_stem.weight"][0],
+            "head": shapes["conv_head.weight"][0],
+        }
+
     @nn.nowrap
     def features(self, x: jax.Array) -> jax.Array:
-        x = nn.silu(self.norm("bn1", self.conv("conv_stem", x, 32, 3, 2)))
-        for stage, (blocks, size, stride, features) in enumerate(_STAGES):
-            for index in range(blocks):
-                y = self._block(
-                    f"blocks.{stage}.{index}", x, features, size, 1 if index else stride, stage > 0
-                )
-                x = x + y if index else y
-        return nn.silu(self.norm("bn2", self.conv("conv_head", x, 1280, 1)))
+        x = self.conv("conv_stem", x, self.stem, 3, 2, same=self.same_padding, stem=True)
+        x = nn.silu(self.norm("bn1", x))
+        for stage, (size, first_stride) in enumerate(_STAGES):
+            for index in range(self.depths[stage]):
+                name, stride = f"blocks.{stage}.{index}", 1 if index else first_stride
+                y = self._block(name, x, self.widths[stage], size, stride, stage > 0)
+                x = x + y if stride == 1 and x.shape == y.shape else y
+        return nn.silu(self.norm("bn2", self.conv("conv_head", x, self.head, 1)))
 
     @nn.nowrap
     def _block(
@@ -40,7 +55,9 @@ class EfficientNetB0(Backbone):
                 self.norm(next(norms), self.conv(f"{name}.conv_pw", x, _EXPANSION * inputs, 1))
             )
         width = x.shape[-1]
-        x = self.conv(f"{name}.conv_dw", x, width, size, stride, depthwise=True)
+        x = self.conv(
+            f"{name}.conv_dw", x, width, size, stride, same=self.same_padding, depthwise=True
+        )
         x = nn.silu(self.norm(next(norms), x))
         gate = x.mean(axis=(1, 2), keepdims=True)
         gate = nn.silu(self.conv(f"{name}.se.conv_reduce", gate, inputs // 4, 1, bias=True))

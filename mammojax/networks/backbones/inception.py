@@ -4,20 +4,27 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from mammojax.networks.backbones.base import Backbone, Pair
+from mammojax.networks.backbones.base import HALVES, Backbone, Pair
 from mammojax.networks.convolution import max_pool, mean_pool
 
 _ROW, _COLUMN = (1, 7), (7, 1)
 
 
 class InceptionV3(Backbone):
-    mean = deviation = (0.5, 0.5, 0.5)
-    epsilon = 1e-3
-    smallest_image = 75
+    mean: tuple[float, ...] = HALVES
+    deviation: tuple[float, ...] = HALVES
+    epsilon: float = 1e-3
+
+    telltale = "Conv2d_1a_3x3.conv.weight"
+
+    @property
+    def smallest_image(self) -> int:
+        return 75
 
     @nn.nowrap
     def features(self, x: jax.Array) -> jax.Array:
-        x = self._unit("Conv2d_1a_3x3", x, 32, 3, 2)
+        x = self.conv("Conv2d_1a_3x3.conv", x, 32, 3, 2, padded=False, stem=True)
+        x = nn.relu(self.norm("Conv2d_1a_3x3.bn", x))
         x = self._unit("Conv2d_2a_3x3", x, 32, 3, padded=False)
         x = max_pool(self._unit("Conv2d_2b_3x3", x, 64, 3), 3, 2)
         x = self._unit("Conv2d_3b_1x1", x, 80, 1)

@@ -1,0 +1,130 @@
+"""Vision transformers: ViT (Dosovitskiy et al. 2021), and DINOv2 (Oquab et al. 2024) with or
+without registers (Darcet et al. 2024)."""
+
+import math
+from typing import Any
+
+import cv2
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from mammojax.networks.backbones.base import Backbone, Shapes, gelu, numbered, standardize
+
+_PROJECTION = "embeddings.patch_embeddings.projection"
+_POSITIONS, _REGISTERS = "embeddings.position_embeddings", "embeddings.register_tokens"
+
+
+class VisionTransformer(Backbone):
+    """Each place of the map holds its patch's token, then the class token. DINOv2-small by default.
+
+    Parameters have the names of DINOv2's tensors in Hugging Face Transformers.
+
+    Attributes:
+        hidden: the width within a block's MLP, which is SwiGLU if `gated`.
+        grid: patches along a side of the images that it was trained on.
+        antialias: whether position embeddings are resized with antialiasing.
+        taps: earlier blocks, whose standardised tokens come first in the map.
+    """
+
+    epsilon: float = 1e-6
+    depth: int = 12
+    width: int = 384
+    heads: int = 6
+    hidden: int = 1536
+    patch: int = 14
+    grid: int = 37
+    registers: int = 0
+    layer_scale: bool = True
+    gated: bool = False
+    antialias: bool = False
+    taps: tuple[int, ...] = ()
+
+    telltale = _POSITIONS
+
+    @classmethod
+    def sizes(cls, shapes: Shapes) -> dict[str, Any]:
+        width, _, patch, _ = shapes[f"{_PROJECTION}.weight"]
+        expanded, hidden = (shapes[f"encoder.layer.0.mlp.fc{n}.weight"][n - 1] for n in (1, 2))
+        return {
+            "depth": len(numbered(shapes, "encoder.layer.{}.norm1.weight")),
+            "width": width,
+            "hidden": hidden,
+            "patch": patch,
+            "grid": math.isqrt(shapes[_POSITIONS][1] - 1),
+            "registers": shapes.get(_REGISTERS, (1, 0))[1],
+            "layer_scale": "encoder.layer.0.layer_scale1.lambda1" in shapes,
+            "gated": expanded == 2 * hidden,
+        }
+
+    @property
+    def smallest_image(self) -> int:
+        return self.patch
+
+    @nn.nowrap
+    def features(self, x: jax.Array) -> jax.Array:
+        patch, width = self.patch, self.width
+        x = self.conv(_PROJECTION, x, width, patch, patch, padded=False, bias=True, stem=True)
+        (batch, rows, columns, _), dtype = x.shape, x.dtype
+        table = self.tensor(_POSITIONS, 1, 1 + self.grid**2, width)
+        leading = self.tensor("embeddings.cls_token", 1, 1, width) + table[:, :1]
+        if self.registers:
+            leading = jnp.hstack([leading, self.tensor(_REGISTERS, 1, self.registers, width)])
+        x += self._positions(table[0, 1:], rows, columns)
+        x = jnp.hstack([leading.repeat(batch, axis=0), x.reshape(batch, -1, width)])
+        tokens = []
+        for layer in range(self.depth):
+            x = self._block(f"encoder.layer.{layer}", x, dtype)
+            if layer + 1 in self.taps:
+                tokens.append(standardize(x[:, -rows * columns :], self.epsilon))
+        x = self.layer_norm("layernorm", x)
+        tokens += [x[:, -rows * columns :], x[:, :1].repeat(rows * columns, axis=1)]
+        return jnp.concatenate(tokens, axis=-1).reshape(batch, rows, columns, -1)
+
+    @nn.nowrap
+    def _block(self, name: str, x: jax.Array, dtype: jnp.dtype) -> jax.Array:
+        """The two branches compute in `dtype`, and add up in float32."""
+        for number, branch in ((1, self._attention), (2, self._mlp)):
+            y = branch(name, self.layer_norm(f"{name}.norm{number}", x).astype(dtype))
+            if self.layer_scale:
+                y *= self.tensor(f"{name}.layer_scale{number}.lambda1", self.width)
+            x += y
+        return x
+
+    @nn.nowrap
+    def _attention(self, name: str, x: jax.Array) -> jax.Array:
+        query, key, value = (
+            self.linear(f"{name}.attention.attention.{part}", x, self.width).reshape(
+                *x.shape[:2], self.heads, -1
+            )
+            for part in ("query", "key", "value")
+        )
+        y = jax.nn.dot_product_attention(query, key, value).reshape(x.shape)
+        return self.linear(f"{name}.attention.output.dense", y, self.width)
+
+    @nn.nowrap
+    def _mlp(self, name: str, x: jax.Array) -> jax.Array:
+        y = self.linear(f"{name}.mlp.fc1", x, self.hidden * (1 + self.gated))
+        y = nn.silu(y[..., : self.hidden]) * y[..., self.hidden :] if self.gated else gelu(y)
+        return self.linear(f"{name}.mlp.fc2", y, self.width)
+
+    @nn.nowrap
+    def _positions(self, table: jax.Array, rows: int, columns: int) -> jax.Array:
+        """Position embeddings, resized to this grid by PyTorch's bicubic interpolation.
+
+        With antialiasing, its kernel is that of JAX; without, that of OpenCV.
+        """
+        grid = table.reshape(self.grid, self.grid, self.width)
+
+        def resized() -> jax.Array:
+            if self.antialias:
+                return jax.image.resize(grid, (rows, columns, self.width), "cubic")
+            identity = np.eye(self.grid, dtype="f4")
+            down, across = (
+                cv2.resize(identity, (self.grid, side), interpolation=cv2.INTER_CUBIC)
+                for side in (rows, columns)
+            )
+            return jnp.einsum("ri,cj,ijw->rcw", down, across, grid)
+
+        return self.once(_POSITIONS, resized)
