@@ -1,17 +1,29 @@
 """The command line. Each command imports what it needs, so that `--help` answers at once."""
 
 import argparse
+import difflib
 import gc
 import logging
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
+
+from absl import flags
+from absl.flags import argparse_flags
+from absl.logging import converter
 
 from mammojax.errors import DataError, InputError, ModelsFailed, TrainingError
 
 _DATA_HELP = "a table, a manifest, a folder of images, tfds:NAME, wdbc, phantom or breastmnist"
+_FLAGS_HELP = (
+    "--flagfile=FILE reads flags from a file, one to a line. --verbosity=-1 logs only warnings, "
+    "and 1 adds an error's traceback."
+)
+_DATA_KEYS_HELP = "The data keys of a config apply, as in --config.data.label=NAME."
+
+_log = logging.getLogger("mammojax")
 
 
 def program() -> int:
@@ -26,29 +38,42 @@ def program() -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    typed = list(words)
-    is_command = bool(words) and words[0] in _COMMANDS
-    command = _COMMANDS[words.pop(0)] if is_command else _run
-    log, handler = logging.getLogger("mammojax"), logging.StreamHandler()
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
-    log.propagate = False
+    handler = logging.StreamHandler()
+    _log.addHandler(handler)
+    _log.propagate = False
     try:
-        command(words)
-    except (InputError, TrainingError, OSError) as error:
-        print(f"Error: {error}", *_mended(typed, error), sep="\n", file=sys.stderr)
+        # Early, since a flag file may hold `--config.KEY` flags, which no parser knows yet.
+        words = flags.FLAGS.read_flags_from_files(words, force_gnu=True)
+        is_named = bool(words) and not words[0].startswith("-")
+        (_command(words[0]) if is_named else _run)(words[is_named:])
+    except (InputError, TrainingError, OSError, flags.Error) as error:
+        _log.debug("Traceback:", exc_info=True)
+        print(f"Error: {error}", *_mended(words, error), sep="\n", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("Stopped. The same command goes on from the finished work.", file=sys.stderr)
+        print("Stopped. The same command resumes from the finished work.", file=sys.stderr)
         return 130
     finally:
-        log.removeHandler(handler)
+        _log.removeHandler(handler)
+        _log.setLevel(logging.INFO)
+        flags.FLAGS["verbosity"].unparse()
     return 0
+
+
+def _command(name: str) -> Callable[[list[str]], None]:
+    if name not in _COMMANDS:
+        hint = "".join(
+            f" Did you mean {own}?" for own in difflib.get_close_matches(name, _COMMANDS, 1)
+        )
+        raise InputError(
+            f"unknown command {name!r}.{hint} The commands are {', '.join(_COMMANDS)}."
+        )
+    return _COMMANDS[name]
 
 
 def _mended(words: list[str], error: Exception) -> list[str]:
     """The command again, with the keys that mend its input."""
-    if not (isinstance(error, DataError) and error.flags) or words[0] == "predict":
+    if not (isinstance(error, DataError) and error.flags):
         return []
     keys = {flag.partition("=")[0]: flag for flag in error.flags}
     kept = []
@@ -66,21 +91,34 @@ def _mended(words: list[str], error: Exception) -> list[str]:
     return [lead, " ".join([f"  {program}", *kept, *keys.values()])]
 
 
-def _parser(command: str, description: str, epilog: str | None = None) -> argparse.ArgumentParser:
-    return argparse.ArgumentParser(
-        f"mammojax {command}".strip(), description=description, epilog=epilog, allow_abbrev=False
+def _parser(command: str, description: str, epilog: str = "") -> argparse.ArgumentParser:
+    return argparse_flags.ArgumentParser(
+        prog=f"mammojax {command}".strip(),
+        description=description,
+        epilog=f"{epilog} {_FLAGS_HELP}",
+        allow_abbrev=False,
     )
+
+
+def _parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
+    args, verbosity = parser.parse_args(words), flags.FLAGS["verbosity"]
+    _log.setLevel(converter.absl_to_standard(verbosity.value) if verbosity.present else "INFO")
+    return args
 
 
 def _parse_with_overrides(
     parser: argparse.ArgumentParser, words: list[str]
 ) -> tuple[argparse.Namespace, dict[str, str]]:
     """The parser's own arguments, and the text given for each `--config.KEY`."""
-    flags = {word.partition("=")[0] for word in words if word.startswith("--config.")}
-    for flag in flags:
-        parser.add_argument(flag, dest=flag, nargs="?", const="True", help=argparse.SUPPRESS)
-    args = parser.parse_args(words)
-    return args, {flag.removeprefix("--config."): getattr(args, flag) for flag in flags}
+    keys = dict.fromkeys(word.partition("=")[0] for word in words if word.startswith("--config."))
+    for key in keys:
+        parser.add_argument(key, dest=key, nargs="?", const="True", help=argparse.SUPPRESS)
+    args = _parse(parser, words)
+    return args, {key.removeprefix("--config."): getattr(args, key) for key in keys}
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
 
 
 def _config(source: str | None, overrides: dict[str, str]) -> Any:
@@ -91,6 +129,30 @@ def _config(source: str | None, overrides: dict[str, str]) -> Any:
     for key, text in overrides.items():
         override(config, key, text)
     return config
+
+
+def _data_options(config: Any) -> Any:
+    from mammojax.data import DataOptions
+
+    return DataOptions(**config.data.to_dict())
+
+
+def _add_data(parser: argparse.ArgumentParser, required: bool = True) -> None:
+    parser.add_argument(
+        "--data", action="append", required=required, help=f"{_DATA_HELP}; repeat it to pool sets"
+    )
+
+
+def _add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", required=True, help="a run's models/NAME folder")
+    parser.add_argument(
+        "--trust",
+        action="extend",
+        type=_names,
+        default=[],
+        metavar="MODULE.CLASS,...",
+        help="the classes of your own that the model may import",
+    )
 
 
 def _add_hide_names(parser: argparse.ArgumentParser) -> None:
@@ -128,13 +190,13 @@ def _run(words: list[str]) -> None:
     parser = _parser(
         "",
         "Train a config's models and score them on held-out groups. For research only.",
-        "Set any config key with --config.KEY=VALUE. Other commands, each with its own --help: "
+        "Set any config key with --config.KEY=VALUE. The commands, each with its own --help: "
         f"{', '.join(_COMMANDS)}.",
     )
     parser.add_argument("--config", required=True, help="a config file, or a name such as kan")
-    parser.add_argument("--data", help=_DATA_HELP)
+    _add_data(parser, required=False)
     parser.add_argument("--workdir", help="folder for the outputs (default: under runs/)")
-    parser.add_argument("--only", metavar="NAME,NAME", help="train just these models")
+    parser.add_argument("--only", type=_names, metavar="NAME,NAME", help="train just these models")
     parser.add_argument(
         "--checkpoint-seconds",
         type=float,
@@ -151,10 +213,9 @@ def _run(words: list[str]) -> None:
     from mammojax.commands.run import run
     from mammojax.report.terminal import print_run
 
-    only = [name.strip() for name in args.only.split(",")] if args.only else None
     try:
         results = run(
-            config, args.data, args.workdir, only, args.checkpoint_seconds, args.hide_names
+            config, args.data, args.workdir, args.only, args.checkpoint_seconds, args.hide_names
         )
     except ModelsFailed as error:
         if is_leader and error.results:
@@ -165,9 +226,14 @@ def _run(words: list[str]) -> None:
 
 
 def _predict(words: list[str]) -> None:
-    parser = _parser("predict", "Apply a saved model to new samples.")
-    parser.add_argument("--model", required=True, help="a run's models/NAME folder")
-    parser.add_argument("--data", required=True, help=_DATA_HELP)
+    parser = _parser("predict", "Apply a saved model to new samples.", _DATA_KEYS_HELP)
+    _add_model(parser)
+    parser.add_argument("--data", action="append", required=True, help=_DATA_HELP)
+    parser.add_argument(
+        "--per",
+        choices=("image", "breast", "exam", "patient"),
+        help="a row for each of these, by running number; image lists each sample's numbers",
+    )
     parser.add_argument("--out", required=True, type=Path, help="the CSV file to write")
     parser.add_argument(
         "--explain",
@@ -180,56 +246,73 @@ def _predict(words: list[str]) -> None:
     parser.add_argument(
         "--training-data", metavar="PATH", help="the model's training images, to show similar cases"
     )
-    args = parser.parse_args(words)
+    args, overrides = _parse_with_overrides(parser, words)
     if args.training_data and not args.explain:
         parser.error("--training-data is for --explain")
 
-    from mammojax.commands import predict as inference
+    from mammojax.commands.applying import Predictor
+    from mammojax.commands.predict import predict_samples
     from mammojax.files import write_csv
     from mammojax.files.destination import Destination
     from mammojax.files.ours import is_plain_predictions
-    from mammojax.models.saving import load_model
 
-    out, inputs = args.out.expanduser(), [args.data, args.training_data]
-    table = Destination(out, inputs, is_plain_predictions)
-    model, folder = load_model(args.model), out.with_name(f"{out.stem}-explained")
+    options = _data_options(_config(None, overrides)) if overrides else None
+    out, inputs = args.out.expanduser(), [*args.data, args.training_data, options and options.table]
+    destination = Destination(out, inputs, is_plain_predictions)
+    predictor, folder = (
+        Predictor.load(args.model, args.trust),
+        out.with_name(f"{out.stem}-explained"),
+    )
     if args.explain:
         from mammojax.commands import explain as explanation
 
-        explanation.require_explainable(model, folder)
+        explanation.require_explainable(predictor.base.model, folder)
         explanations = Destination(folder, inputs, lambda _: True, is_folder=True)
-    ids, samples = inference.read_samples(model, args.data)
-    applied = inference.apply(model, samples)
-    with table.writing() as path:
-        write_csv(path, applied.table(ids))
-    print(f"Wrote {len(ids)} prediction(s) to {args.out}", *applied.notes(), sep="\n")
+    ids, applied, table = predict_samples(predictor, args.data, args.per, options=options)
+    with destination.writing() as path:
+        write_csv(path, table)
+    print(f"Wrote {len(table)} prediction(s) to {args.out}", *applied.notes(), sep="\n")
     if args.explain:
+        whose = " of the image model" * bool(predictor.members)
         with explanations.writing() as path:
-            explanation.explain(applied, ids, args.model, path, args.training_data)
-        print(f"Explanations: {folder / explanation.PAGE}")
+            explanation.explain(applied, ids, predictor, path, args.training_data)
+        print(f"Explanations{whose}: {folder / explanation.PAGE}")
 
 
 def _evaluate(words: list[str]) -> None:
     parser = _parser(
         "evaluate",
         "Score a saved model, frozen, on another labelled data set.",
-        "The data keys of a config apply, as in --config.data.label=NAME.",
+        _DATA_KEYS_HELP,
     )
-    parser.add_argument("--model", required=True, help="a run's models/NAME folder")
-    parser.add_argument("--data", required=True, help=_DATA_HELP)
+    _add_model(parser)
+    _add_data(parser)
+    parser.add_argument(
+        "--recalibrate",
+        metavar="SHARE|COLUMN=VALUE",
+        help="recalibrate and reset the threshold on these groups, and score only the rest",
+    )
     parser.add_argument("--workdir", help="folder for the outputs (default: under runs/)")
     _add_hide_names(parser)
     args, overrides = _parse_with_overrides(parser, words)
 
     from mammojax.commands.evaluate import evaluate
-    from mammojax.data import DataOptions
     from mammojax.models.preflight import require_devices
     from mammojax.report.terminal import print_run
 
     config = _config(None, overrides)
-    options = DataOptions(**config.data.to_dict())
     require_devices()
-    results = evaluate(args.model, args.data, args.workdir, options, config.seed, args.hide_names)
+    results = evaluate(
+        args.model,
+        args.data,
+        args.workdir,
+        _data_options(config),
+        config.seed,
+        args.hide_names,
+        recalibrate=args.recalibrate,
+        sensitivity=config.sensitivity if "sensitivity" in overrides else None,
+        trust=args.trust,
+    )
     print_run(results.metrics, results.workdir)
 
 
@@ -237,19 +320,18 @@ def _audit(words: list[str]) -> None:
     parser = _parser(
         "audit",
         "Count a data set's samples, and look for duplicates, overlap and unreadable images.",
-        "The data keys of a config apply, as in --config.data.label=NAME.",
+        _DATA_KEYS_HELP,
     )
-    parser.add_argument("--data", required=True, help=_DATA_HELP)
+    _add_data(parser)
     parser.add_argument("--workdir", required=True, type=Path, help="folder for the outputs")
     _add_hide_names(parser)
     args, overrides = _parse_with_overrides(parser, words)
 
     from mammojax.commands.audit import audit
-    from mammojax.data import DataOptions
     from mammojax.report.summary import describe_audit
 
     config = _config(None, overrides)
-    findings = audit(args.data, args.workdir, DataOptions(**config.data.to_dict()), args.hide_names)
+    findings = audit(args.data, args.workdir, _data_options(config), args.hide_names)
     print(*describe_audit(findings), *findings["unreadable"], sep="\n")
     print(f"Report: {args.workdir / 'report.html'}")
 
@@ -257,7 +339,7 @@ def _audit(words: list[str]) -> None:
 def _features(words: list[str]) -> None:
     parser = _parser("features", "Export a frozen backbone's features with ids, labels and groups.")
     parser.add_argument("--config", default="transfer", help="a config with a frozen backbone")
-    parser.add_argument("--data", required=True, help=_DATA_HELP)
+    _add_data(parser)
     parser.add_argument("--out", required=True, type=Path, help="the .npz file to write")
     parser.add_argument("--only", metavar="NAME", help="the model to take (default: the first)")
     _add_host_arguments(parser)
@@ -272,4 +354,10 @@ def _features(words: list[str]) -> None:
         print(f"Wrote {written} to {args.out}")
 
 
-_COMMANDS = {"audit": _audit, "evaluate": _evaluate, "features": _features, "predict": _predict}
+_COMMANDS = {
+    "audit": _audit,
+    "evaluate": _evaluate,
+    "features": _features,
+    "predict": _predict,
+    "run": _run,
+}

@@ -8,10 +8,12 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from mammojax.commands.predict import Applied, read_samples
+from mammojax.commands.applying import Applied, Predictor, apply
+from mammojax.commands.predict import read_samples
 from mammojax.data.images.collection import ImageInfo, resize, thumbnail
 from mammojax.data.tables.features import feature_names
 from mammojax.errors import InputError
+from mammojax.estimators.protocols import Attributes, LocatesLesions
 from mammojax.files import atomic, write_csv, write_text
 from mammojax.models import inspection
 from mammojax.models.fingerprints import image_hashes
@@ -28,7 +30,7 @@ _OVERLAY_SIZE, _ROWS_AT_ONCE = 512, 256
 
 def require_explainable(model: Model, folder: Path) -> None:
     """Refuse early a model with nothing to show, or a folder with files of someone else's."""
-    if not (isinstance(model.inputs, ImageInput) or hasattr(model.pipeline[-1], "contributions")):
+    if not (isinstance(model.inputs, ImageInput) or isinstance(model.pipeline[-1], Attributes)):
         raise InputError("--explain needs a model of images or a KAN, and this one is neither.")
     if folder.exists() and not (
         folder.is_dir() and ((folder / PAGE).exists() or not any(folder.iterdir()))
@@ -39,23 +41,26 @@ def require_explainable(model: Model, folder: Path) -> None:
 def explain(
     applied: Applied,
     ids: list[str],
-    model: str | Path,
+    predictor: Predictor,
     folder: Path,
     training_data: str | Path | None = None,
 ) -> None:
     """Write `PAGE` and the files behind it into `folder`, in place of earlier ones.
 
     Args:
-        model: the folder that `applied.model` came from.
+        predictor: that gave `applied`. Of a stack, the image model is explained.
         training_data: the model's training images. It keeps none, nor their ids, so similar cases
             are named and shown only if these are given.
     """
+    if predictor.members:
+        applied = apply(predictor.base.model, applied.samples)
     table = applied.table(ids)
     cases: list[dict[str, Any]] = [
         {**row, "p": row[f"p_{row['predicted']}"]} for row in table[:_MOST_SHOWN].to_dict("records")
     ]
-    on_images = applied.samples.has_images
-    similar = _similar(applied, ids, load_training(model), training_data) if on_images else None
+    similar = None
+    if applied.samples.has_images:
+        similar = _similar(applied, ids, load_training(predictor.base.folder), training_data)
 
     write_text(folder / PAGE, "")  # Marks the folder as ours, should the rest be cut short.
     for earlier in folder.iterdir():
@@ -69,7 +74,7 @@ def explain(
                 for row in rows.to_dict("records")
             ]
         _write_overlays(applied, ids, folder, cases)
-    if hasattr(applied.model.pipeline[-1], "contributions"):
+    if isinstance(applied.model.pipeline[-1], Attributes):
         _write_contributions(applied, table, folder, cases)
     page = render(
         "explanations.html", cases=cases, total=len(ids), synthetic=applied.model.synthetic
@@ -128,7 +133,7 @@ def _write_overlays(
     model, images = applied.model, applied.samples.as_images()
     for case, info in zip(cases, images.infos, strict=False):
         case["url"] = picture_url(thumbnail(info))
-    if hasattr(member := inspection.leading_member(model.pipeline), "lesion_maps"):
+    if isinstance(member := inspection.leading_member(model.pipeline), LocatesLesions):
         kind, maps = "lesion", member.lesion_maps(applied.X)
     else:
         classes = applied.probabilities.argmax(axis=1)

@@ -1,7 +1,9 @@
 """Deep features of a data set, for the user's own code."""
 
 from pathlib import Path
+from typing import Any, Protocol, runtime_checkable
 
+import numpy as np
 from ml_collections import ConfigDict
 
 from mammojax.config import resolve
@@ -15,9 +17,16 @@ from mammojax.models.recipe import Recipe
 from mammojax.training import cache_compilations, hosts
 
 
-def export_features(
-    config: ConfigDict, data: str | Path, out: Path, only: str | None = None
-) -> str:
+@runtime_checkable
+class _HasFrozenFeatures(Protocol):
+    """An estimator with a frozen backbone of its own."""
+
+    backbone: str
+
+    def frozen_features(self, X: Any) -> np.ndarray: ...
+
+
+def export_features(config: ConfigDict, data: list[str], out: Path, only: str | None = None) -> str:
     """Write the features of the first frozen backbone, or of model `only`, and describe them.
 
     Nothing is fitted, so the file can be split afterwards without a leak, by its `groups`.
@@ -25,9 +34,10 @@ def export_features(
     if out.suffix != ".npz":
         raise InputError(f"{out}: --out must be a .npz file.")
     require_devices()
-    destination = Destination(out, [data], is_plain_export)
+    destination = Destination(out, data, is_plain_export)
     settings = resolve(config)
-    frozen = {name: own for name, own in Recipe.all_of(settings).items() if own.has_backbone}
+    recipes = Recipe.all_of(settings)
+    frozen = {name: own for name, own in recipes.items() if own.has_backbone or _extractor(own)}
     if not frozen:
         raise InputError("No model of this config has a frozen backbone. Try --config=transfer.")
     if only is not None and only not in frozen:
@@ -42,7 +52,13 @@ def export_features(
     )
     cache_compilations()
     features = recipe.input_for(dataset, options.crops).of(dataset.inputs)
-    made_by = f"{' and '.join(several(recipe.image_features))} at {recipe.image_size} px"
+    source = " and ".join(several(recipe.image_features))
+    if extractor := _extractor(recipe):
+        features, source = (
+            extractor.frozen_features(features),
+            f"pooled {extractor.backbone} tokens",
+        )
+    made_by = f"{source} at {recipe.image_size} px"
 
     @hosts.by_leader
     def write() -> None:
@@ -52,3 +68,8 @@ def export_features(
     write()
     kind = "synthetic images" if dataset.synthetic else "images"
     return f"{features.shape[1]} features ({made_by}) of {len(dataset)} {kind}"
+
+
+def _extractor(recipe: Recipe) -> _HasFrozenFeatures | None:
+    parts = recipe.build(0, on_images=True).get_params().values()
+    return next((part for part in parts if isinstance(part, _HasFrozenFeatures)), None)

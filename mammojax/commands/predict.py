@@ -1,85 +1,34 @@
 """Using a saved model on new samples."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from mammojax.data.images.collection import ImageArray
+from mammojax.commands.applying import Applied, Predictor, apply
+from mammojax.data import DataOptions, Dataset
+from mammojax.data.in_memory import Given, as_sources
 from mammojax.data.inputs import Inputs
-from mammojax.errors import listing
+from mammojax.data.loading import Data
+from mammojax.errors import InputError, listing
+from mammojax.evaluation.levels import LEVELS, combine_probabilities
 from mammojax.evaluation.predictions import prediction_columns
 from mammojax.models.inputs import ImageInput
 from mammojax.models.new_samples import new_images, new_rows
-from mammojax.models.saving import Model, load_model
-from mammojax.training import cache_compilations
-
-# Up to this many images are read at once, which spares starting a background reader.
-_FEW_IMAGES = 16
+from mammojax.models.saving import Model
 
 
-class Applied(NamedTuple):
-    """A model, some samples, and what it made of them."""
-
-    model: Model
-    samples: Inputs
-    X: Any
-    probabilities: np.ndarray
-    unfamiliar: np.ndarray
-
-    def table(self, ids: list[str]) -> pd.DataFrame:
-        model, thresholds = self.model, self.thresholds()
-        columns = prediction_columns(self.probabilities, model.classes, model.positive, thresholds)
-        table = pd.DataFrame({"id": ids, **columns, **self.marks()})
-        return table.assign(trained_on="synthetic data") if model.synthetic else table
-
-    def thresholds(self) -> Any:
-        """Each sample's screening threshold, or NaN. A row too empty to judge is never cleared."""
-        if not self.model.screening:
-            return np.nan
-        return np.where(self._lacks_values(), 0, self.model.screening.threshold)
-
-    def marks(self) -> dict[str, np.ndarray]:
-        """The column `unfamiliar` and, if any cell was missing, `imputed`."""
-        counts = self.samples.gaps().to_numpy().sum(axis=1)
-        return {"unfamiliar": self.unfamiliar} | ({"imputed": counts} if counts.any() else {})
-
-    def imputed(self) -> dict[str, int]:
-        """The number of imputed cells in each column that has any."""
-        counts = self.samples.gaps().sum().sort_values(ascending=False, kind="stable")
-        return {str(name): int(count) for name, count in counts.items() if count}
-
-    def notes(self) -> list[str]:
-        """What to know before trusting the predictions."""
-        notes, lacks_values = self.notes_on_gaps(), self._lacks_values()
-        if far := (self.unfamiliar & ~lacks_values).sum():
-            notes.append(
-                f"{far} sample(s) are far from the training data: see the column unfamiliar."
-            )
-        return notes
-
-    def notes_on_gaps(self) -> list[str]:
-        notes = []
-        if imputed := self.imputed():
-            rows = np.count_nonzero(self.marks()["imputed"])
-            notes.append(
-                f"{sum(imputed.values())} cell(s) in {rows} row(s) are empty or hold a category "
-                "that the model does not know, and were imputed: see the column imputed. They "
-                f"are in {listing(f'{name} ({count})' for name, count in imputed.items())}."
-            )
-        if empty := self._lacks_values().sum():
-            marks = "unfamiliar and flagged" if self.model.screening else "unfamiliar"
-            notes.append(
-                f"{empty} row(s) have too few values to be judged, and are marked {marks}."
-            )
-        return notes
-
-    def _lacks_values(self) -> np.ndarray:
-        return self.model.familiarity.lacks_values(self.samples)
-
-
-def predict(model: str | Path, data: str | Path) -> pd.DataFrame:
+def predict(
+    model: str | Path,
+    data: Given,
+    *,
+    per: str | None = None,
+    groups: ArrayLike | None = None,
+    options: DataOptions | None = None,
+    trust: Sequence[Any] = (),
+) -> pd.DataFrame:
     """`id`, `predicted`, `p_<class>`, `flagged` and `unfamiliar` for each sample.
 
     `flagged` is the screening threshold's answer. `unfamiliar` marks a sample far from the training
@@ -88,24 +37,77 @@ def predict(model: str | Path, data: str | Path) -> pd.DataFrame:
 
     Args:
         model: a run's `models/NAME` folder.
-        data: a table with the model's columns in any order; or an image, a folder or a manifest.
-            Labels are not needed.
+        data: a table or DataFrame with the model's columns in any order; an image, a folder or a
+            manifest; or an array of rows or images. Labels are not needed.
+        per: "breast", "exam" or "patient" gives a row for each, under its running number. "image"
+            adds those numbers to each sample's row.
+        groups: for `per`, the patient of each row of an array or a DataFrame.
+        options: the `data` keys of a config, as for naming the table beside the images.
+        trust: the classes of your own that the model may load.
     """
-    saved = load_model(model)
-    ids, samples = read_samples(saved, data)
-    return apply(saved, samples).table(ids)
+    predictor = Predictor.load(model, trust)
+    return predict_samples(predictor, data, per, groups, options).table
 
 
-def read_samples(model: Model, data: str | Path) -> tuple[list[str], Inputs]:
+class Predicted(NamedTuple):
+    ids: list[str]
+    applied: Applied
+    table: pd.DataFrame
+
+
+def predict_samples(
+    predictor: Predictor,
+    data: Given,
+    per: str | None = None,
+    groups: ArrayLike | None = None,
+    options: DataOptions | None = None,
+) -> Predicted:
+    if per not in (None, "image", *LEVELS):
+        raise InputError(f"per is {per!r}; choose from {listing(['image', *LEVELS])}.")
+    options = options or DataOptions()
+    sources, options = as_sources(
+        data, options, groups=groups, schema=predictor.columns, needs_labels=False
+    )
+    if len(sources) != 1:
+        raise InputError("predict takes one data set at a time.")
+    if not (per or predictor.members or options != DataOptions()):
+        ids, samples = read_samples(predictor.model, sources[0])
+        applied = apply(predictor.model, samples)
+        return Predicted(ids, applied, applied.table(ids))
+
+    dataset = predictor.read(sources, options, is_labelled=False)
+    ids, applied = dataset.ids.tolist(), predictor.apply(dataset)
+    table = applied.table(ids)
+    return Predicted(ids, applied, _per_level(table, applied, dataset, per) if per else table)
+
+
+def read_samples(model: Model, data: Data) -> tuple[list[str], Inputs]:
+    """Ids and inputs alone, with no search for who is who."""
     if isinstance(inputs := model.inputs, ImageInput):
         return new_images(data, inputs.size, inputs.bit_depth, inputs.crops)
     return new_rows(data, inputs.columns, inputs.missing)
 
 
-def apply(model: Model, samples: Any) -> Applied:
-    cache_compilations()
-    X = model.inputs.of(samples)
-    if isinstance(X, ImageArray) and len(X) <= _FEW_IMAGES:
-        X = np.asarray(X)
-    unfamiliar = model.familiarity.is_unfamiliar(samples, model.image_size)
-    return Applied(model, samples, X, model.pipeline.predict_proba(X), unfamiliar)
+def _per_level(table: pd.DataFrame, applied: Applied, dataset: Dataset, level: str) -> pd.DataFrame:
+    hierarchy = {"breast": dataset.breasts, "exam": dataset.exams, "patient": dataset.patients}
+    numbers = {name: own for name, own in hierarchy.items() if own is not None}
+    if level == "image":
+        return table.assign(**numbers)
+    if level not in numbers:
+        raise InputError(
+            f"{dataset.name}: --per={level}, but nothing tells each sample's {level}. Give the "
+            "patient and the side in columns of its table, or name them with data.group or "
+            "data.pattern."
+        )
+    rows, probabilities = combine_probabilities(applied.probabilities, hierarchy, level)
+    units, model = numbers[level], applied.model
+    marks = pd.DataFrame({"samples": 1, **applied.marks()}).groupby(units).sum().loc[units[rows]]
+    columns = {
+        "id": units[rows],
+        # No `flagged`: the threshold was set for single samples.
+        **prediction_columns(probabilities, model.classes, model.positive),
+        **marks.astype({"unfamiliar": bool}).to_dict("list"),
+        **{name: numbers[name][rows] for name in LEVELS[LEVELS.index(level) :] if name in numbers},
+        **table.iloc[rows].filter(["trained_on"]).to_dict("list"),
+    }
+    return pd.DataFrame(columns)

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import numpy as np
 from ml_collections import ConfigDict
+from numpy.typing import ArrayLike
 
 from mammojax.config import load_config, resolve
 from mammojax.data import DataOptions, Dataset, load_dataset
 from mammojax.data.classes import require_positive
+from mammojax.data.in_memory import Given, as_sources
 from mammojax.data.privacy import without_names
 from mammojax.errors import InputError, ModelsFailed, TrainingError, first_line, listing
 from mammojax.models import preflight
@@ -29,11 +31,14 @@ _CHECKPOINT_SECONDS = 120
 
 def run(
     config: ConfigDict | str | Path,
-    data: str | Path | None = None,
+    data: Given | None = None,
     workdir: str | Path | None = None,
     only: Sequence[str] | None = None,
     checkpoint_seconds: float | None = None,
     hide_names: bool = False,
+    *,
+    labels: ArrayLike | None = None,
+    groups: ArrayLike | None = None,
 ) -> Results:
     """Score a config's models on held-out data, refit and save them, and write the outputs.
 
@@ -42,12 +47,14 @@ def run(
 
     Args:
         config: a config, its file, or the name of a packaged one.
-        data: a path or a built-in name. By default `wdbc`, or `phantom` if a model needs images.
+        data: a path, a built-in name or a DataFrame; a list of those, to pool them; or an array of
+            rows or images. By default `wdbc`, or `phantom` if a model needs images.
         workdir: where the outputs go. The default, under `runs/`, derives from the config,
             the data, the weights and the code.
         only: names of the models to train now. The results cover all that are finished.
         checkpoint_seconds: how often a network in training is saved; by default, every 120.
         hide_names: whether the outputs number the samples, and show none of their names or images.
+        labels, groups: each sample's class and patient, for an array or a DataFrame.
 
     Raises:
         ModelsFailed: if any model did, once the others' outputs are written.
@@ -62,9 +69,9 @@ def run(
     preflight.require_devices()
     if data is None:
         data = "phantom" if experiment.needs_images else "wdbc"
-    options = DataOptions(**settings["data"])
+    sources, options = as_sources(data, DataOptions(**settings["data"]), labels, groups)
     sizes = sorted({recipe.image_size for recipe in chosen if recipe.image_size})
-    given = load_dataset(data, options, sizes, needs_images=experiment.needs_images)
+    given = load_dataset(sources, options, sizes, needs_images=experiment.needs_images)
     for recipe in chosen:
         recipe.input_for(given, options.crops)  # Refuses data that the model cannot take.
     require_positive(given)

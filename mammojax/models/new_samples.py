@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from mammojax.data.dataset import Dataset
 from mammojax.data.images.collection import Images, require_readable, survey
-from mammojax.data.loading import find_images, find_table
+from mammojax.data.loading import Data, find_images, find_table
 from mammojax.data.tables.columns import sample_ids
 from mammojax.data.tables.features import Features, Schema, match_features
 from mammojax.data.tables.sheet import Sheet
@@ -14,7 +13,7 @@ from mammojax.errors import InputError, listing
 
 
 def new_rows(
-    source: str | Path, schema: Schema, missing: Sequence[str] = ()
+    source: Data, schema: Schema, missing: Sequence[str] = ()
 ) -> tuple[list[str], Features]:
     """Ids, and the columns of `schema`. The words in `missing` are empty cells."""
     found = find_table(source)
@@ -33,7 +32,7 @@ def exported_features(dataset: Dataset, schema: Schema) -> Features:
 
 
 def new_images(
-    source: str | Path, size: int, bit_depth: int | None, crops: bool
+    source: Data, size: int, bit_depth: int | None, crops: bool
 ) -> tuple[list[str], Images]:
     found = find_images(source, crops, [size])
     sources = list(found.values())
@@ -41,7 +40,7 @@ def new_images(
     return list(found), at_depth(images, bit_depth, source)
 
 
-def at_depth(images: Images, bit_depth: int | None, source: str | Path) -> Images:
+def at_depth(images: Images, bit_depth: int | None, source: Data) -> Images:
     """Files that state no bit depth take that of the training files, or else each its own."""
     deeper = {
         str(file): info.guessed_depth

@@ -9,7 +9,8 @@ from sklearn.metrics import roc_auc_score
 from small import quick
 
 from mammojax import evaluate, predict, run
-from mammojax.commands.predict import apply, read_samples
+from mammojax.commands.applying import apply
+from mammojax.commands.predict import read_samples
 from mammojax.data import DataOptions, load_dataset
 from mammojax.errors import InputError
 from mammojax.models.class_matching import match_classes

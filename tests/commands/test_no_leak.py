@@ -4,15 +4,18 @@ import functools
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import BaseCrossValidator, BaseShuffleSplit
 from sklearn.model_selection._split import _CVIterableWrapper
 from sklearn.preprocessing import LabelEncoder
 from small import cases, quick
+from studies import linear_config, site, write_study
 
-from mammojax import run
+from mammojax import evaluate, run
 from mammojax.data import load_dataset
 from mammojax.estimators.bases import network
 from mammojax.evaluation.shortcuts import shortcut_cues
@@ -193,3 +196,88 @@ def test_a_threshold_owes_nothing_to_its_test_fold(patients, save, tmp_path, mon
     )
     patients.loc[test, "shape"] += 1
     assert np.equal(thresholds("b"), before).tolist() == [True, False, False, False]
+
+
+@pytest.mark.parametrize("protocol", ["grouped", "paper"])
+def test_a_stack_is_fitted_on_scores_from_models_that_saw_neither_that_group_nor_the_test_set(
+    protocol, tmp_path, monkeypatch
+):
+    """Every member's scores are recorded with the rows that it was fitted on, and then traced."""
+    write_study(tmp_path / "data", 30)
+    config = linear_config(features=("age",))
+    config.protocol = protocol
+    dataset = load_dataset(tmp_path / "data")
+    fit, score, scored, stacks = fitting.Fitter.fit, fitting.Fitter.score_split, {}, []
+
+    def fit_and_record(fitter, estimator, X, rows):
+        fitted = fit(fitter, estimator, X, rows)
+        if X.shape[1] == 4:
+            stacks[-1][1].append((X, rows))
+        else:
+            scored.setdefault(X.shape[1], []).append((rows, fitted.predict_proba(X)[:, 1]))
+        return fitted
+
+    def score_and_record(fitter, estimator, X, split, *rest):
+        stacks.append((split.test, []))
+        answer = score(fitter, estimator, X, split, *rest)
+        stacks.append((split.test[:0], []))  # The model to keep has no test set.
+        return answer
+
+    monkeypatch.setattr(fitting.Fitter, "fit", fit_and_record)
+    monkeypatch.setattr(fitting.Fitter, "score_split", score_and_record)
+    monkeypatch.setattr(training, "in_parallel", map)
+    run(config, tmp_path / "data", tmp_path / "run")
+
+    stacks = [(test, fits) for test, fits in stacks if fits]
+    assert len(stacks) == (4 if protocol == "grouped" else 1)
+    units = dataset.groups if protocol == "grouped" else np.arange(len(dataset))
+    for test, ((X, rows), *for_threshold) in stacks:
+        assert not set(units[rows]) & set(units[test])
+        assert all(set(own) < set(rows) for _, own in for_threshold)
+        for column, width in ((1, 16 * 16), (3, 1)):
+            is_traced = np.zeros(len(dataset), bool)
+            for trained, probabilities in scored[width]:
+                if not set(units[trained]) & set(units[test]):
+                    is_same = np.isclose(expit(X[:, column]), probabilities, rtol=1e-5)
+                    is_traced |= is_same & ~np.isin(dataset.groups, dataset.groups[trained])
+            assert is_traced[rows].all()
+
+
+@pytest.mark.parametrize("protocol", ["grouped", "sites"])
+def test_no_fit_on_pooled_sets_sees_a_test_patient_or_her_copy_in_another_set(
+    protocol, tmp_path, monkeypatch
+):
+    tables = [site(seed, count=30) for seed in range(3)]
+    tables[1] = pd.concat([tables[1], tables[0][:12:2].assign(patient_id=list("uvwxyz"))])
+    person = np.hstack([f"{n} " + own["patient_id"] for n, own in enumerate(tables)])
+    person[120:126] = person[:12:2]
+    config = quick("classical", protocol, ["logistic_regression"])
+    score, seen = fitting.Fitter.score_split, []
+    monkeypatch.setattr(
+        fitting.Fitter, "score_split", lambda *args: seen.append(args[3]) or score(*args)
+    )
+    run(config, tables, tmp_path)
+    assert len(seen) == (3 if protocol == "sites" else 2)
+    for split in seen:
+        assert not set(person[split.train]) & set(person[split.test])
+
+
+@pytest.mark.parametrize("part", [0.3, "batch=first"])
+def test_recalibration_owes_nothing_to_the_samples_that_are_scored(part, tmp_path):
+    run(quick("classical", only=["naive_bayes"]), site(0), tmp_path / "run")
+    # The batches cut through a patient.
+    table = site(1).assign(batch=np.repeat(["first", "second"], [91, 209]))
+
+    def recalibrated(workdir):
+        model = tmp_path / "run/models/naive_bayes"
+        results = evaluate(model, table, tmp_path / workdir, recalibrate=part)
+        return results.metrics["external"], results.predictions["id"].astype(int).to_numpy() - 1
+
+    before, scored = recalibrated("a")
+    used = np.array(before["left_out_ids"]["used_for_recalibration"], int) - 1
+    assert sorted([*used, *scored]) == list(range(300))
+    assert not set(table["patient_id"][used]) & set(table["patient_id"][scored])
+    table.loc[scored, "a"] += 1
+    assert recalibrated("b")[0]["recalibration"] == before["recalibration"]
+    table.loc[used, "a"] += 1
+    assert recalibrated("c")[0]["recalibration"] != before["recalibration"]

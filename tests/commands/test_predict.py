@@ -6,7 +6,8 @@ from pictures import texture, write, write_dicom
 from small import quick
 
 from mammojax import predict, run
-from mammojax.commands.predict import apply, read_samples
+from mammojax.commands.applying import apply
+from mammojax.commands.predict import read_samples
 from mammojax.data.tables.features import Features
 from mammojax.models.familiarity import Familiarity
 from mammojax.models.gradcam import grad_cams

@@ -11,13 +11,14 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import roc_auc_score
+from small import quick
 
 from mammojax import run
 from mammojax.commands.predict import predict
 from mammojax.config import load_config, override
 from mammojax.errors import InputError
 from mammojax.files import atomic
-from mammojax.runs import fitting
+from mammojax.runs import experiment, fitting
 
 MAIN = Path(__file__).parents[2] / "main.py"
 QUICK = ("--config=kan", "--config.models.kan.epochs=2", "--config.folds=2")
@@ -137,6 +138,35 @@ def test_a_stopped_run_goes_on_and_only_adds_models(patients, save, tmp_path, mo
         resumed = run(config, data, tmp_path / "run")
     assert len(calls) == 2 * 6 + 1
     pd.testing.assert_frame_equal(resumed.predictions, unbroken.predictions)
+
+
+@pytest.mark.usefixtures("no_report")
+@pytest.mark.parametrize(
+    ("protocol", "lost"), [("grouped", ()), ("grouped", (1,)), ("grouped", (1, 3)), ("paper", ())]
+)
+def test_a_workdir_keeps_its_folds_when_they_would_be_assigned_otherwise(
+    protocol, lost, patients, tmp_path, monkeypatch
+):
+    config = quick("classical", protocol, ["naive_bayes", "knn"])
+    config.folds, config.repeats, workdir = 4, 2, tmp_path / "run"
+    before = run(config, patients, workdir, only=["naive_bayes"]).predictions
+    for fold in lost:
+        (workdir / f"folds/naive_bayes/1-{fold}.npz").unlink()
+    files = {path: path.stat().st_mtime_ns for path in workdir.glob("folds/*/*.npz")}
+    split = experiment.protocol_splits
+    monkeypatch.setattr(
+        experiment, "protocol_splits", lambda *args, **keys: split(*args, **keys | {"seed": 9})
+    )
+    after = run(config, patients, workdir).predictions
+    assert {path: path.stat().st_mtime_ns for path in files} == files
+    assert (
+        after.groupby(["repeat", "id"])["fold"].agg(["size", "nunique"]).eq([2, 1]).all(axis=None)
+    )
+    assert after.groupby(["repeat", "group"])["fold"].nunique().eq(1).all()
+    resumed = after.query("model == 'naive_bayes'").reset_index(drop=True)
+    assert len(resumed) == len(before)
+    assert resumed.equals(before) == (len(lost) < 2)
+    assert not run(config, patients, tmp_path / "new").predictions["id"].equals(after["id"])
 
 
 def test_a_workdir_is_never_overwritten(patients, save, tmp_path, cli):
