@@ -77,6 +77,9 @@ SAVED_AS = {
             patient_id=[f"{4 + n // 9}.{n:03d}" for n in pd.factorize(f.patient_id)[0]]
         ).rename(columns={"patient_id": "Akte"})
     ),
+    "subtypes too": lambda f, save: save(
+        f.assign(pathology=f.diagnosis.str[2] + np.resize([*"xyz"], len(f)))
+    ),
     "meaningless id": lambda f, save: save(f.rename(columns={"patient_id": "Akte"})),
     "ids spelled two ways": lambda f, save: save(
         f.assign(

@@ -99,14 +99,9 @@ def find_keys(
     def rank(clue: Clue) -> tuple:
         size = effective_count(clue.codes[clue.present])
         is_chance = clue.recurring < _RECURRING and not strengths[clue]
-        return (
-            is_chance,
-            -clue.prior,
-            -round(strengths[clue], 1),
-            is_counter(clue),
-            -size,
-            len(clue.name),
-        )
+        merit = is_chance, -clue.prior, -round(strengths[clue], 1), is_counter(clue), -size
+        # Of equal clues, a whole column says best what they are.
+        return *merit, clue.place != "column", len(clue.name)
 
     for clue in sorted(contenders, key=rank):
         if unit := _verdict(clue, strengths[clue], found, evidence, is_named):

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from mammojax.data.classes import POSITIVE_NAMES, UNLABELLED, class_names, span
 from mammojax.data.dataset import DataOptions
@@ -51,7 +52,7 @@ def label_candidates(sheet: Sheet, options: DataOptions) -> list[str]:
         return [name for name in free if sheet.cells[name].nunique() <= MAX_CLASSES]
 
     if by_name := few(named(sheet, _LABEL) + named(sheet, _DISEASE)):
-        return by_name
+        return _coarsest(sheet, by_name)
     head = sheet.cells.head(50).to_numpy(object)
     worded = [any(cell[:1].isalpha() for cell in column) for column in head.T]
     return [
@@ -59,6 +60,20 @@ def label_candidates(sheet: Sheet, options: DataOptions) -> list[str]:
         for name in few(sheet.cells.columns[worded].tolist())
         if {"malignant", "cancer"} & set(class_names(sheet.cells[name].unique()))
     ]
+
+
+def _coarsest(sheet: Sheet, names: list[str]) -> list[str]:
+    """The one column of known classes, if the others only tell their subtypes; else all."""
+    known = [name for name in names if all(map(span, sheet.cells[name].unique()))]
+    if len(known) != 1 or len(names) == 1:
+        return names
+    tables = (
+        pd.crosstab(sheet.cells[name].to_numpy(), sheet.cells[known[0]].to_numpy())
+        for name in names
+    )
+    return (
+        known if all(own.max(axis=1).sum() >= 0.97 * len(sheet.cells) for own in tables) else names
+    )
 
 
 def read_labels(
