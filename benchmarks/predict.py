@@ -42,7 +42,7 @@ def time_model(model: Path, folder: Path) -> list[str]:
 
 
 if __name__ == "__main__":
-    print_setting("scikit-learn", "skops")
+    print_setting("scikit-learn")
     print_header("Model", "Seconds, empty cache", "Seconds, compiled before")
     with tempfile.TemporaryDirectory() as scratch:
         for choice in sys.argv[1:] or MODELS:

@@ -24,7 +24,7 @@ import sklearn
 from sklearn.base import BaseEstimator
 
 from mammojax.errors import InputError, first_line
-from mammojax.files.user_code import name_of
+from mammojax.files.user_code import name_of, source_digest
 from mammojax.models.stored_names import stored_name
 
 Arrays = dict[str, np.ndarray]
@@ -105,7 +105,8 @@ class Encoder:
                 f"{name} cannot be saved, since a model stores a function by its name. Define it "
                 "with def, at the top level of a file."
             )
-        if self.code.setdefault(name, code) is not code:
+        first = self.code.setdefault(name, code)
+        if first is not code and source_digest(first) != source_digest(code):
             raise InputError(f"Two different classes or functions are both named {name}.")
         return name
 
