@@ -1,8 +1,9 @@
 """A user's classes and functions: finding them by name, naming them, and noticing a change."""
 
+import ast
 import dataclasses
 import hashlib
-import importlib
+import importlib.util
 import inspect
 import pkgutil
 import runpy
@@ -139,6 +140,11 @@ def _module_contents(module: ModuleType) -> list[Any]:
         for own in vars(module).values()
         if isinstance(own, ModuleType | FunctionType | type)
     }
+    # A constant does not tell which module it came from.
+    for line in ast.parse(file.read_bytes()).body if file.suffix == ".py" else ():
+        if isinstance(line, ast.ImportFrom):
+            name = "." * line.level + (line.module or "")
+            used.add(importlib.util.resolve_name(name, module.__package__))
     return [file.read_bytes(), *(sys.modules[name] for name in sorted(filter(_source_file, used)))]
 
 

@@ -234,7 +234,8 @@ def _up_to_date(kind: type, state: dict[str, Any]) -> dict[str, Any]:
     """An estimator's state, with what the installed version of its class expects beside it."""
     if kind.__module__.startswith("mammojax."):
         return _default_parameters(kind) | state
-    if state.get("_sklearn_version", sklearn.__version__) == sklearn.__version__:
+    is_sklearns = kind.__module__.startswith("sklearn.")
+    if not is_sklearns or state.get("_sklearn_version") == sklearn.__version__:
         return state
     is_fitted = any(key.endswith("_") for key in state)
     added = _default_parameters(kind) | (_private_attributes(kind) if is_fitted else {})

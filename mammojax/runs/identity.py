@@ -24,6 +24,8 @@ from mammojax.networks.backbones import BACKBONES
 Record = dict[str, Any]
 
 _PACKAGES = ("mammojax", "jax", "jaxlib", "flax", "optax", "numpy", "scikit-learn", "pandas")
+# A longer array among an estimator's parameters is recorded by its digest.
+_MOST_LISTED = 100
 # Whatever these do is done again on every run, from the folds.
 _AFTER_TRAINING = tuple(f"mammojax.{name}" for name in ("evaluation", "report", "runs.results"))
 
@@ -79,7 +81,8 @@ def _plain(value: Any) -> Any:
         return {str(key): _plain(own) for key, own in value.items()}
     if isinstance(value, list | tuple):
         return list(map(_plain, value))
-    return value.item() if isinstance(value, np.generic) else value
+    is_short = isinstance(value, np.generic | np.ndarray) and value.size <= _MOST_LISTED
+    return value.tolist() if is_short else value
 
 
 def maker(record: Record) -> Record:

@@ -54,6 +54,20 @@ def test_a_saved_model_predicts_the_same(run, name):
 
 
 @pytest.mark.usefixtures("commands")
+@pytest.mark.filterwarnings("error::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("version", ["1.6.1", "1.9.1"])
+def test_format_2_from_another_scikit_learn_predicts_the_same(version, tmp_path):
+    archive = ARCHIVE.with_name(f"format2-sklearn-{version}.tar.xz")
+    shutil.unpack_archive(archive, tmp_path, filter="data")
+    models = list(tmp_path.glob("*/models/*/"))
+    assert len(models) == 21
+    for model in models:
+        wanted = pd.read_csv(f"{model}.csv")["p_malignant"]
+        found = predict(model, f"data/{RUNS[model.parts[-3]][0]}")["p_malignant"]
+        np.testing.assert_allclose(found, wanted, atol=1e-4, err_msg=str(model))
+
+
+@pytest.mark.usefixtures("commands")
 def test_the_archive_has_every_class_that_a_config_can_name():
     pipelines = [load_model(f"runs/{run}/models/{name}").pipeline for run, name in MODELS]
     saved = {type(part).__name__ for own in pipelines for part in own.get_params().values()}

@@ -22,7 +22,7 @@ from sklearn.svm import SVC
 from mammojax import predict, run
 from mammojax.config import base_config, resolve
 from mammojax.errors import InputError
-from mammojax.files.user_code import source_digest
+from mammojax.files.user_code import imported, source_digest
 from mammojax.models.recipe import Recipe
 from mammojax.models.saving import load_model
 
@@ -202,6 +202,15 @@ def test_the_digest_follows_what_a_class_does_and_nothing_else():
     ]
     digests = {source_digest(defined(CENTROIDS.replace(*change))) for change in changes}
     assert len(digests - {first}) == len(changes)
+
+
+def test_the_digest_covers_a_constant_from_another_module(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "powers.py").write_text("POWER = 2")
+    (tmp_path / "uses.py").write_text(CENTROIDS.replace("POWER = 2", "from powers import POWER"))
+    first = source_digest(kind := imported("uses:Centroids"))
+    (tmp_path / "powers.py").write_text("POWER = 1")
+    assert source_digest(kind) != first
 
 
 @pytest.mark.parametrize(
