@@ -44,7 +44,9 @@ def _inputs(inputs: TableInput | ImageInput) -> str:
     seen = {"pixels": "the pixels of ", "hog": "HOG features of "}.get(str(inputs.features), "")
     if inputs.backbones:
         maps = "features" if inputs.pooled else "feature maps"
-        seen = f"frozen {' and '.join(inputs.backbones)} {maps} ({inputs.compute_dtype}) of "
+        seen = f"frozen {' and '.join(inputs.names)} {maps} ({inputs.compute_dtype}) of "
+    elif inputs.sources:
+        seen = f"features from {' and '.join(inputs.names)} of "
     kind = "lesion crops" if inputs.crops else "images"
     text = f"on {seen}{kind} resized to {inputs.size} \u00d7 {inputs.size} pixels"
     if inputs.contrast:

@@ -71,10 +71,18 @@ def estimator_of(key: str, entry: Any, seed: int, other_keys: tuple[str, ...] = 
             if "final_estimator" in unset and not hasattr(part, "predict"):
                 part.set_params(final_estimator=estimator_of(key, _STACKS_DEFAULT, seed))
             check_parameters(part)
-        Encoder()(estimator)  # What cannot be saved is refused before it trains.
     except (ValueError, TypeError, AttributeError, RuntimeError) as error:
         raise InputError(f"{key}: {first_line(error)}") from error
+    require_storable(key, estimator)
     return estimator
+
+
+def require_storable(key: str, value: Any) -> None:
+    """Refuse, before any training, what a saved model could not hold."""
+    try:
+        Encoder()(value)
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from error
 
 
 def _constructed(kind: type, params: dict[str, Any]) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 from mammojax.errors import InputError, first_line, listing
 from mammojax.files import require_room
 from mammojax.models.recipe import Recipe
-from mammojax.networks.backbones.weights import load_weights
+from mammojax.networks.backbones.weights import load_backbone
 
 # For the folds, the figures and the report.
 _LEAST_BYTES = 5_000_000
@@ -35,7 +35,8 @@ def require_resources(recipes: Sequence[Recipe], on_images: bool, workdir: Path)
     @functools.cache
     def bytes_of(backbone: str, file: str | None) -> int | None:
         try:
-            return sum(tensor.nbytes for tensor in jax.tree.leaves(load_weights(backbone, file)))
+            tensors = jax.tree.leaves(load_backbone(backbone, file).weights)
+            return sum(tensor.nbytes for tensor in tensors)
         except InputError as error:
             problems.append(str(error))
             return None

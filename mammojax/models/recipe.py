@@ -20,16 +20,16 @@ from mammojax.data import Dataset
 from mammojax.errors import InputError, listing
 from mammojax.estimators.adapters import CalibratedByGroup, LeadingComponents
 from mammojax.estimators.tags import Traits, traits_of
-from mammojax.models.entries import estimator_of
+from mammojax.models.entries import estimator_of, require_storable
 from mammojax.models.inputs import (
-    IMAGE_FEATURES,
+    IMAGE_FEATURES_HELP,
     MAX_IMAGE_SIZE,
     ImageInput,
     TableInput,
+    are_image_features,
     several,
 )
 from mammojax.models.user_classifier import UserClassifier
-from mammojax.networks.backbones import BACKBONES
 from mammojax.selection.folds import GroupedFolds
 from mammojax.selection.members import fit_member, takes
 
@@ -45,8 +45,8 @@ class Recipe:
     Attributes:
         estimator: a name in `ESTIMATORS`, or any scikit-learn classifier or its class.
         image_size: side of the square that images are stretched to. None: tables only.
-        image_features: what a classifier of vectors sees of an image. Several backbones give
-            their features side by side.
+        image_features: what a classifier of vectors sees of an image. Several backbones or
+            functions give their features side by side.
         image_weights: each backbone's safetensors file; by default, from the Hugging Face hub.
         image_pooled: whether a backbone's last maps are averaged, or flattened.
         image_contrast: gain and offset of a linear change to every image's intensities.
@@ -64,7 +64,7 @@ class Recipe:
     params: dict[str, Any]
     estimator: Any = None
     image_size: int | None = None
-    image_features: str | Sequence[str] = "pixels"
+    image_features: Any = "pixels"
     image_weights: str | Sequence[str | None] | None = None
     image_pooled: bool = True
     image_contrast: Sequence[float] | None = None
@@ -110,12 +110,9 @@ class Recipe:
             size is None or (isinstance(size, int) and 16 <= size <= MAX_IMAGE_SIZE),
             f"it must lie between 16 and {MAX_IMAGE_SIZE}",
         )
-        self._require(
-            "image_features",
-            self.image_features in IMAGE_FEATURES
-            or (features and all(name in tuple(BACKBONES) for name in features)),
-            f"choose from {listing(IMAGE_FEATURES, 40)}",
-        )
+        are_known = are_image_features(self.image_features)
+        self._require("image_features", are_known, IMAGE_FEATURES_HELP)
+        require_storable(f"models.{self.name}.image_features", features)
         self._require(
             "image_weights",
             len(weights) in (0, len(features)) and all(isinstance(w, str | None) for w in weights),
@@ -176,7 +173,7 @@ class Recipe:
             (of_images, self.image_size, "a model without an image_size takes only tables"),
             (_OF_VECTORS, takes_vectors, f"{self._kind} takes the images themselves"),
             (["image_features"], self.regions is None, "regions have features of their own"),
-            (["image_weights"], self.has_backbone, "image_features names no backbone"),
+            (["image_weights"], self._frozen.backbones, "image_features names no backbone"),
         ):
             for key in () if applies else keys:
                 self._require(key, not self._is_set(key), f"it does not apply, since {reason}")
@@ -202,13 +199,18 @@ class Recipe:
 
     @property
     def has_backbone(self) -> bool:
-        return bool(BACKBONES.keys() & several(self.image_features))
+        """Whether its features come from a frozen backbone or a user's function."""
+        return bool(self._frozen.sources)
+
+    @property
+    def _frozen(self) -> ImageInput:
+        return ImageInput(0, self.image_features, weights=self.image_weights)
 
     @property
     def weights(self) -> list[tuple[str, str | None]]:
         """Each backbone that the model needs on images, with its file or None for the hub's."""
-        frozen = ImageInput(0, self.image_features, weights=self.image_weights).backbones
-        return [*frozen.items(), *self._traits.backbones]
+        frozen = [(own, file) for own, file in self._frozen.sources if isinstance(own, str)]
+        return frozen + self._traits.backbones
 
     @property
     def named_keys(self) -> set[str]:

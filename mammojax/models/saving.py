@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,6 @@ from mammojax.models.encoding import Decoder, Encoder
 from mammojax.models.familiarity import Familiarity
 from mammojax.models.inputs import ImageInput, TableInput
 from mammojax.models.stored_names import Trust
-from mammojax.networks.backbones.weights import load_weights, save_weights
 from mammojax.selection.thresholds import OperatingPoint
 
 FORMAT_VERSION = 2
@@ -71,10 +70,8 @@ def save_model(
         np.savez(scratch / _FAMILIARITY, **asdict(model.familiarity))
         np.savez(scratch / _TRAINING, **training)
         inputs = model.inputs
-        if isinstance(inputs, ImageInput) and inputs.backbones:
-            for name, path in inputs.backbones.items():
-                save_weights(load_weights(name, path), scratch / f"{name}.safetensors")
-            inputs = replace(inputs, weights=[f"{name}.safetensors" for name in inputs.backbones])
+        if isinstance(inputs, ImageInput):
+            inputs = inputs.stored_in(scratch)
         # Only a user's function is no JSON.
         settings = json.loads(json.dumps(vars(inputs), default=lambda own: {_CODE: encode(own)}))
         np.savez(scratch / _ARRAYS, **encode.arrays)  # type: ignore[arg-type]

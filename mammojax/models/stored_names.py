@@ -64,7 +64,8 @@ _LIBRARY_CODE: dict[str, Callable[[Any, str], bool]] = {
     r"numpy\.(max|mean|median|min|nan_to_num|sum)": _is_defined_in,
     r"jax\.nn(\.initializers)?\.\w+|jax\.random\.wrap_key_data": _is_defined_in,
     r"jax\.lax\.(Precision|conv_general_dilated|dot_general)": _is_defined_in,
-    r"flax\.(linen|nnx|core\.frozen_dict)(\.\w+)+|flax\.(core|typing)\.\w+(Dict|Mapping)": _is_class,
+    r"flax\.(linen|nnx|core\.frozen_dict)(\.\w+)+": _is_class,
+    r"flax\.core\.FrozenDict|flax\.typing\.HashableMapping": _is_class,
     r"flax\.(linen|nnx)(\.\w+)*\.(\w+_pool|dot_product_attention|promote_dtype)": _is_defined_in,
     r"mammojax\.layers(\.nnx)?\.\w+": _is_class,
 }

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import platform
+from dataclasses import is_dataclass
 from importlib import metadata
 from typing import Any
 
@@ -16,6 +17,7 @@ from mammojax.data import Dataset
 from mammojax.data.privacy import HIDDEN_NAME
 from mammojax.errors import listing
 from mammojax.features.frozen import precision_settings
+from mammojax.features.function import function_digest
 from mammojax.files.code import code_digest
 from mammojax.files.user_code import source_digest
 from mammojax.models.stored_names import stored_name
@@ -72,7 +74,9 @@ def _described(value: Any) -> Record:
     if isinstance(value, BaseEstimator) and not isinstance(value, FrozenEstimator):
         return _described(type(value)) | {"parameters": _plain(value.get_params(deep=False))}
     code = value if hasattr(value, "__name__") else type(value)
-    return {"name": stored_name(code), "source": source_digest(value)}
+    is_function = callable(value) and not (isinstance(value, type) or is_dataclass(value))
+    digest = function_digest if is_function else source_digest
+    return {"name": stored_name(code), "source": digest(value)}
 
 
 def _plain(value: Any) -> Any:
