@@ -11,7 +11,7 @@ import jax
 import numpy as np
 from common import print_header, print_row, print_setting, race, ratio, torch_device, torch_waiting
 
-from mammojax.estimators.bases.network import _cross_entropy
+from mammojax.estimators.bases.network import cross_entropy
 from mammojax.networks.cnn import CNN
 from mammojax.training import trainer
 from mammojax.training.devices import Devices
@@ -22,7 +22,7 @@ LABELS = np.arange(BATCH, dtype=np.int32) % 2
 
 
 def ours(batch_norm: bool) -> Callable[[], object]:
-    task = trainer.Task(CNN(batch_norm=batch_norm), _cross_entropy)
+    task = trainer.Task(CNN(batch_norm=batch_norm), cross_entropy)
     samples = trainer.Batch(IMAGES, LABELS, np.full(BATCH, 1 / BATCH, np.float32))
     stack = trainer.Batches(samples, BATCH, per_epoch=1, seed=0).stacked(range(STEPS))
     stack = jax.device_put(Devices.of().split(stack, axis=1))

@@ -9,6 +9,7 @@ MODULES = {
     "CNNClassifier": "mammojax.estimators.cnn",
     "EnhancedClassifier": "mammojax.estimators.ensembles.enhanced",
     "FineTunedClassifier": "mammojax.estimators.transfer",
+    "FlaxClassifier": "mammojax.estimators.flax_classifier",
     "HybridClassifier": "mammojax.estimators.ensembles.hybrid",
     "KANClassifier": "mammojax.estimators.kan.classifier",
     "KANRegressor": "mammojax.estimators.kan.regressor",

@@ -3,7 +3,6 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn import ensemble
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
@@ -11,7 +10,6 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC
 
 from mammojax.estimators.bases.classifier import Classifier
-from mammojax.estimators.tags import SingleThreaded
 from mammojax.selection.folds import grouped_splits
 from mammojax.selection.members import fit_member
 from mammojax.selection.sklearn_private import Estimator
@@ -87,10 +85,3 @@ def _shared_kernel(estimator: Any, X: np.ndarray) -> dict[str, Any] | None:
         return {"metric": kernel}
     named = {"scale": 1 / (width * float(X.var(dtype=float)) or 1), "auto": 1 / width}
     return {"metric": kernel, "gamma": named.get(estimator.gamma, estimator.gamma)}
-
-
-class AdaBoostClassifier(SingleThreaded, ensemble.AdaBoostClassifier):
-    """scikit-learn's refuses to stand where metadata is routed, though it needs none."""
-
-    def get_metadata_routing(self) -> Any:
-        return BaseEstimator.get_metadata_routing(self)

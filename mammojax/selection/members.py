@@ -14,6 +14,7 @@ import numpy as np
 import sklearn
 from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import MetadataRequest, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
@@ -102,8 +103,7 @@ def _fit(part: Any, method: str, X: Any, y: Any, metadata: dict, params: dict) -
     cv = vars(part).get("cv")
     try:
         for member in members if wanted else ():
-            concerned = members_of(member) or any(takes(member, name) for name in wanted)
-            if concerned or _routing(member) is None:
+            if _must_ask(member, part, wanted):
                 _release(member)
                 own = [name for name in metadata if _takes_itself(member, name)]
                 methods = [name for name in ("fit", "fit_transform") if hasattr(member, name)]
@@ -122,6 +122,13 @@ def _fit(part: Any, method: str, X: Any, y: Any, metadata: dict, params: dict) -
             part.cv = cv
         for member in members:
             _release(member)
+
+
+def _must_ask(member: Any, parent: Any, wanted: list[str]) -> bool:
+    """A stack hands its arguments to members that never asked; a Pipeline is known not to."""
+    if not isinstance(parent, Pipeline):
+        return not isinstance(member, FrozenEstimator)
+    return _routing(member) is None or any(takes(member, name) for name in wanted)
 
 
 class _Offer(NamedTuple):

@@ -36,9 +36,13 @@ class Batches:
 
     Several are stacked for each call of the device. A call has a fixed cost, which on a CPU
     includes mapping its working memory anew. A host reads only its own rows of each batch.
+
+    With `fill`, the padding is the samples that follow in the epoch's order, in place of zeros.
     """
 
-    def __init__(self, samples: Batch, size: int, per_epoch: int, seed: int) -> None:
+    def __init__(
+        self, samples: Batch, size: int, per_epoch: int, seed: int, fill: bool = False
+    ) -> None:
         self.samples, self.per_epoch = samples, per_epoch
         size = Devices.of().filled(size)
         self.own = Devices.of().own_rows(size)
@@ -48,10 +52,14 @@ class Batches:
         )
 
         @functools.lru_cache(maxsize=2)
-        def epoch_rows(epoch: int) -> list[np.ndarray]:
+        def epoch_rows(epoch: int) -> list[tuple[np.ndarray, int]]:
+            """The rows of each batch, and how many of them count."""
             # Nearly equal parts: a last batch of a few samples would give a noisy step.
             order = np.random.default_rng([seed, epoch]).permutation(len(samples.targets))
-            return np.array_split(order, per_epoch)
+            return [
+                (order[(part[0] + np.arange(size)) % len(order) if fill else part], len(part))
+                for part in np.array_split(np.arange(len(order)), per_epoch)
+            ]
 
         self._epoch_rows = epoch_rows
 
@@ -61,9 +69,11 @@ class Batches:
         examples = (self.example, self.samples.targets, self.samples.weights)
         stack = Batch(*(np.zeros((*shape, *e.shape[1:]), e.dtype) for e in examples))
         for index, step in enumerate(steps):
-            rows = self._epoch_rows(step // self.per_epoch)[step % self.per_epoch][self.own]
+            rows, counted = self._epoch_rows(step // self.per_epoch)[step % self.per_epoch]
+            rows = rows[self.own]
             for part, values in zip(stack, self.samples, strict=True):
                 part[index, : len(rows)] = values[rows]
+            stack.weights[index, max(0, counted - self.own.start) :] = 0
         return stack
 
 

@@ -1,4 +1,4 @@
-"""Orbax checkpoints, from which a training that was killed goes on exactly."""
+"""Orbax checkpoints, from which a training that was killed resumes exactly."""
 
 import json
 import logging
@@ -26,7 +26,7 @@ _PLAN: ContextVar[tuple[Path, float] | None] = ContextVar("checkpoints", default
 def checkpoints(folder: str | Path, seconds: float) -> Iterator[None]:
     """Every network that trains in this block saves itself in `folder`, once in `seconds`.
 
-    It goes on from there when it is trained again with the same data, settings and seed.
+    It resumes from there when it is trained again with the same data, settings and seed.
     """
     token = _PLAN.set((Path(folder).expanduser().absolute(), seconds))
     try:
@@ -90,7 +90,7 @@ class Checkpoint:
                 cause = str(error).partition("\n")[0][:200]
                 _log.warning("%s is damaged, so its steps are trained again: %s", path, cause)
                 continue
-            _log.info("Going on from step %d", step)
+            _log.info("Resuming from step %d", step)
             self.exists = True
             return arrays, described["notes"]
         return None

@@ -3,9 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import joblib
@@ -30,6 +29,14 @@ _SCHEDULES = {
 _STEPS_BETWEEN_CHECKS = 10
 
 
+class Network(Protocol):
+    """The two methods of a Linen module that the trainer calls."""
+
+    def init(self, *args: Any, **kwargs: Any) -> Any: ...
+
+    def apply(self, *args: Any, **kwargs: Any) -> Any: ...
+
+
 @dataclass(frozen=True)
 class Task:
     """What is trained. Equal tasks share compilations, so every field must be hashable.
@@ -38,11 +45,14 @@ class Task:
         network: called as `network(inputs, mask, train)`.
         loss: (outputs, targets) -> loss of each sample.
         augment: (key, inputs) -> inputs, applied on the device to training batches alone.
+        masks_padding: whether the network keeps the rows outside `mask` out of its batch
+            statistics. If not, batches are filled with other training samples, of weight zero.
     """
 
-    network: nn.Module
+    network: Network
     loss: Callable[[jax.Array, jax.Array], jax.Array]
     augment: Callable[[jax.Array, jax.Array], jax.Array] | None = None
+    masks_padding: bool = True
 
 
 @dataclass(frozen=True)
@@ -143,6 +153,7 @@ def train(
         raise InputError(f"schedule is {settings.schedule!r}; choose from {list(_SCHEDULES)}.")
     count = len(targets)
     size = settings.batch_size or full_batch_size(count)
+    size = size if task.masks_padding else min(size, count)
     steps_per_epoch = math.ceil(count / size)
     total_steps = settings.epochs * steps_per_epoch
     last_step = (settings.stop_epoch or settings.epochs) * steps_per_epoch
@@ -151,7 +162,8 @@ def train(
     weights = (weights * (steps_per_epoch / weights.sum())).astype(np.float32)
 
     devices = Devices.of()
-    batches = Batches(Batch(inputs, targets, weights), size, steps_per_epoch, settings.seed)
+    samples = Batch(inputs, targets, weights)
+    batches = Batches(samples, size, steps_per_epoch, settings.seed, not task.masks_padding)
     floats = np.array([settings.learning_rate, settings.weight_decay, total_steps], np.float32)
     rates = _Rates(*devices.copied([*floats, np.uint32(settings.seed)]))
     state = _initial_state(task, rates.seed, batches.example)
@@ -160,7 +172,7 @@ def train(
 
     done, kept = _Progress(settings.seed), None
     checkpoint = Checkpoint.if_planned(
-        lambda: _identity(task, settings, batches.samples, pretrained, bool(validate))
+        lambda: _identity(task, settings, samples, pretrained, bool(validate))
     )
     if checkpoint and (saved := checkpoint.restore((state, state.variables if validate else None))):
         (state, kept), done = saved[0], _Progress(**saved[1])
@@ -192,7 +204,7 @@ def train(
     return Trained(variables, done.kept_step // steps_per_epoch, done.history)
 
 
-def forward(network: nn.Module, variables: Variables, inputs: Rows, batch_size: int) -> np.ndarray:
+def forward(network: Network, variables: Variables, inputs: Rows, batch_size: int) -> np.ndarray:
     """The network's outputs for all `inputs`, computed in batches of one shape."""
     devices, count = Devices.of(), len(inputs)
     variables = devices.copied(variables)
@@ -251,7 +263,7 @@ def _initial_state(task: Task, seed: jax.Array, inputs: jax.Array) -> _State:
 
 
 @jit_with_effort(1, static_argnames="network")
-def _apply(network: nn.Module, variables: Variables, inputs: jax.Array) -> jax.Array:
+def _apply(network: Network, variables: Variables, inputs: jax.Array) -> jax.Array:
     return Devices.of().whole(network.apply(variables, inputs, jnp.ones(len(inputs), bool), False))
 
 

@@ -14,7 +14,7 @@ from pandas.testing import assert_frame_equal
 from processes import await_checkpoint, finish, predictions, start, write_config
 
 from mammojax import training
-from mammojax.estimators.bases.network import _cross_entropy
+from mammojax.estimators.bases.network import cross_entropy
 from mammojax.networks.cnn import CNN
 from mammojax.training import trainer
 
@@ -22,7 +22,7 @@ CNN_ENTRY = {"estimator": "CNNClassifier", "image_size": 16, "filters": (4,), "d
 CNN_ENTRY |= {"batch_norm": True, "batch_size": 2, "epochs": 6, "learning_rate": 0.01}
 HOG_ENTRY = {"estimator": "LogisticRegression", "image_size": 32, "image_features": "hog"}
 
-TASK = training.Task(CNN(1, (4,), 8, batch_norm=True), _cross_entropy, training.Augmentation(20))
+TASK = training.Task(CNN(1, (4,), 8, batch_norm=True), cross_entropy, training.Augmentation(20))
 SETTINGS = training.Settings(6, 2, 0.01, patience=2)
 IMAGES = np.random.default_rng(0).random((40, 8, 8), np.float32)
 SAMPLES = IMAGES, np.arange(40, dtype=np.int32) % 2, np.ones(40)
@@ -158,7 +158,7 @@ def test_a_killed_run_goes_on_within_its_fold_and_locks_others_out_until_then(jo
     process.kill()
     process.communicate()
     assert (status, "another run is working" in printed) == (1, True)
-    assert "Going on from step" in assert_finishes(cli, job, tmp_path)
+    assert "Resuming from step" in assert_finishes(cli, job, tmp_path)
 
 
 @pytest.mark.parametrize("room", [500, 20_000])

@@ -109,7 +109,7 @@ def test_two_processes_match_one_even_after_a_kill_and_only_the_first_reports(jo
             process.kill()
             process.communicate()
     first, second = finish(*two_processes(lambda _: words, **environment))
-    assert "Going on from step" in second
+    assert "Resuming from step" in second
     record = json.loads((tmp_path / "run/config.json").read_text())
     assert (record["devices"], record["processes"]) == (4, 2)
     assert_matches(tmp_path / "run", alone)

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import sklearn
+from lightgbm import LGBMClassifier
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import (
@@ -28,6 +29,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
+from xgboost import XGBClassifier
 
 from mammojax.data import load_dataset
 from mammojax.errors import InputError
@@ -197,6 +199,12 @@ CARRYING = {
     "bagging": BaggingClassifier(Aligned(), 2, random_state=0),
     "one against the rest": OneVsRestClassifier(Aligned()),
     "stack": StackingClassifier([("a", Aligned())], Spy(), cv=2),
+    "plain stack": StackingClassifier([("a", Aligned())], LogisticRegression(), cv=2),
+    "boosters": StackingClassifier(
+        [("a", Aligned()), ("b", XGBClassifier(n_estimators=2)), ("c", LGBMClassifier(verbose=-1))],
+        XGBClassifier(n_estimators=2),
+        cv=2,
+    ),
     "candidate": search(Pipeline([("last", GaussianNB())]), 2, {"last": [Aligned(), GaussianNB()]}),
     "selector": SequentialFeatureSelector(Spy(), n_features_to_select=1, cv=2),
     "wrapped": Wrapper(Aligned()),

@@ -17,6 +17,12 @@ from mammojax.selection.sklearn_private import Interval, StrOptions
 
 COMPUTE_DTYPE = [StrOptions(set(COMPUTE_DTYPES))]
 _FRACTION = [Interval(Real, 0, 1, closed="left")]
+AUGMENTATION = {
+    "rotation": [Interval(Real, 0, 180, closed="both")],
+    "flip": ["boolean"],
+    "zoom": _FRACTION,
+    "intensity": _FRACTION,
+}
 
 
 class ImageNetworkClassifier(TakesImages, NetworkClassifier):
@@ -31,10 +37,7 @@ class ImageNetworkClassifier(TakesImages, NetworkClassifier):
     constraints: ClassVar = {
         **NetworkClassifier.constraints,
         "dropout": _FRACTION,
-        "rotation": [Interval(Real, 0, 180, closed="both")],
-        "flip": ["boolean"],
-        "zoom": _FRACTION,
-        "intensity": _FRACTION,
+        **AUGMENTATION,
         "compute_dtype": COMPUTE_DTYPE,
     }
     _prediction_batch = 16

@@ -50,7 +50,7 @@ def widths(name: str, value: Any) -> tuple[int, ...]:
 
 
 class NetworkClassifier(Classifier):
-    """Base of the classifiers that train a Linen network.
+    """Base of the classifiers that train a Flax network.
 
     Part of the training data is held out, by group. It picks the epoch to keep, and then the
     temperature that calibrates the probabilities. With `refit`, the network then trains again on
@@ -84,7 +84,7 @@ class NetworkClassifier(Classifier):
         raise NotImplementedError
 
     def _task(self) -> training.Task:
-        return training.Task(self._network(_logit_count(len(self.classes_))), _cross_entropy)
+        return training.Task(self._network(_logit_count(len(self.classes_))), cross_entropy)
 
     def _check_targets(
         self, X: Any, y: Any, sample_weight: Any, groups: Any
@@ -176,7 +176,7 @@ def _logit_count(classes: int) -> int:
     return 1 if classes == 2 else classes
 
 
-def _cross_entropy(logits: jax.Array, targets: jax.Array) -> jax.Array:
+def cross_entropy(logits: jax.Array, targets: jax.Array) -> jax.Array:
     if logits.shape[1] == 1:
         return optax.sigmoid_binary_cross_entropy(logits[:, 0], targets)
     return optax.softmax_cross_entropy(logits, jax.nn.one_hot(targets, logits.shape[1]))
