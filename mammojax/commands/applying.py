@@ -19,8 +19,8 @@ from mammojax.errors import listing
 from mammojax.evaluation.predictions import prediction_columns
 from mammojax.models.inputs import ImageInput, TableInput
 from mammojax.models.new_samples import at_depth, exported_features
-from mammojax.models.saving import Model, load_model
-from mammojax.models.stacking import CLINICAL, IMAGES, member_folders, member_logits
+from mammojax.models.saving import Model, load_model, load_training
+from mammojax.models.stacking import CLINICAL, IMAGES, OF_IMAGES, member_folders, member_logits
 from mammojax.selection.thresholds import OperatingPoint
 from mammojax.training import cache_compilations
 
@@ -130,23 +130,38 @@ class Predictor:
         """The model's columns are read, whatever `data.features` lists."""
         missing = (*options.missing, *(self._table.missing if self._table else ()))
         options, inputs = replace(options, features=(), missing=missing), self.base.model.inputs
-        if not isinstance(inputs, ImageInput):
+        if not (isinstance(inputs, ImageInput) or self.reads_folders(sources)):
             tables = [_rows(own, options, inputs.columns, is_labelled) for own in sources]
             return load_dataset(tables, options) if is_labelled else tables[0]
+        sizes, crops = (
+            ([inputs.size], inputs.crops) if isinstance(inputs, ImageInput) else ([], False)
+        )
         if is_labelled:
-            dataset = load_dataset(
-                sources, options, [inputs.size], inputs.crops, True, self.columns
-            )
+            dataset = load_dataset(sources, options, sizes, crops, True, self.columns)
         else:
-            dataset = load_unlabelled(
-                sources[0], options, self.columns, [inputs.size], inputs.crops
-            )
+            dataset = load_unlabelled(sources[0], options, self.columns, sizes, crops)
         images = dataset.inputs.as_images(dataset.name)
-        return replace(dataset, inputs=at_depth(images, inputs.bit_depth, dataset.name))
+        if isinstance(inputs, ImageInput):
+            images = at_depth(images, inputs.bit_depth, dataset.name)
+        return replace(dataset, inputs=images)
+
+    def reads_folders(self, sources: list[Data]) -> bool:
+        """Whether this is a model of clinical variables, given images with their tables."""
+        is_folder = [
+            isinstance(own, str | Path) and Path(own).expanduser().is_dir() for own in sources
+        ]
+        return bool(self._table and any(is_folder) and self.fingerprints(of_images=True))
+
+    def fingerprints(self, of_images: bool) -> dict[str, np.ndarray]:
+        """Of its training samples."""
+        kept = load_training(self.base.folder)
+        if not of_images or isinstance(self.base.model.inputs, ImageInput):
+            return kept
+        return {key.removeprefix(OF_IMAGES): kept[key] for key in kept if key.startswith(OF_IMAGES)}
 
     def apply(self, dataset: Dataset) -> Applied:
         if not self.members:
-            return apply(self.model, dataset.inputs)
+            return apply(self.model, dataset.clinical or dataset.inputs)
         images = apply(self.members[IMAGES], dataset.inputs)
         clinical = apply(self.members[CLINICAL], dataset.clinical)
         scores = {IMAGES: images.probabilities, CLINICAL: clinical.probabilities}

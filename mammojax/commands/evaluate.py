@@ -18,7 +18,6 @@ from mammojax.evaluation import Estimate
 from mammojax.models.class_matching import match_classes
 from mammojax.models.fingerprints import find_copies
 from mammojax.models.recalibration import Recalibration, recalibration_set
-from mammojax.models.saving import load_training
 from mammojax.runs.claiming import claim
 from mammojax.runs.identity import run_record
 from mammojax.runs.results import Results, score_folds, write_results
@@ -70,7 +69,7 @@ def evaluate(
     own_names, their_names, is_assumed = match_classes(
         saved.classes, given.classes, given.name, saved.positive, given.positive
     )
-    copies, caveats = find_copies(load_training(predictor.base.folder), given)
+    copies, caveats = find_copies(predictor.fingerprints(given.inputs.has_images), given)
     kept, left_out = _without_overlap(given, copies, their_names)
     classes, positive = sorted(set(own_names.values())), own_names[saved.positive]
     if options.positive is not None:

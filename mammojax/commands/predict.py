@@ -70,7 +70,9 @@ def predict_samples(
     )
     if len(sources) != 1:
         raise InputError("predict takes one data set at a time.")
-    if not (per or predictor.members or options != DataOptions()):
+    if not (
+        per or predictor.members or options != DataOptions() or predictor.reads_folders(sources)
+    ):
         ids, samples = read_samples(predictor.model, sources[0])
         applied = apply(predictor.model, samples)
         return Predicted(ids, applied, applied.table(ids))

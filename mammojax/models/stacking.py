@@ -10,6 +10,8 @@ from scipy.special import logit
 from mammojax.data.tables.features import Features
 
 IMAGES, CLINICAL = "images", "clinical"
+# A clinical model also keeps the fingerprints of its samples' images, under this prefix.
+OF_IMAGES = "images."
 # A member that answers 0 or 1, as a tree does, must not overrule the other by its scale.
 _LEAST_PROBABILITY = 1e-5
 

@@ -23,7 +23,7 @@ from mammojax.models.familiarity import Familiarity
 from mammojax.models.fingerprints import fingerprints
 from mammojax.models.recipe import set_everywhere
 from mammojax.models.saving import Model, save_model
-from mammojax.models.stacking import add_members
+from mammojax.models.stacking import OF_IMAGES, add_members
 from mammojax.parallel import in_parallel
 from mammojax.report.svg import as_svg
 from mammojax.runs import stacked_folds
@@ -61,7 +61,19 @@ class Training:
             self.settings["sensitivity"],
             self.settings["seed"],
         )
-        self._summaries: dict[int, dict[Any, Any]] = {}
+        # A saved model remembers these, of the images or else of the table, for all arms alike.
+        rows = self.final_rows[dataset.is_original[self.final_rows]]
+        self._table: Any = dataset.clinical or dataset.inputs
+        self._fingerprints = functools.cache(
+            lambda of_images: fingerprints(
+                dataset if of_images else replace(dataset, inputs=self._table), rows
+            )
+        )
+        self._familiarity = functools.cache(
+            lambda size: Familiarity.of(
+                dataset.inputs if size else self._table, size, rows, dataset.groups
+            )
+        )
 
     def finish(
         self, arms: list[Arm], wanted: list[str]
@@ -151,8 +163,7 @@ class Training:
             else:
                 self.folder.drop_checkpoints(name)
         if not is_kept:
-            # A saved model remembers its samples. Their augmented copies would add nothing.
-            self._keep(arm, final, dataset, feed, X, final_rows[dataset.is_original[final_rows]])
+            self._keep(arm, final, inputs, feed, X, final_rows[dataset.is_original[final_rows]])
 
     def _is_final(self, split: Split | None) -> bool:
         """Whether this job gives the model to keep. None is the job that does nothing else."""
@@ -197,28 +208,28 @@ class Training:
         return scores.operating_point(self.fitter.y, self.fitter.positive, sensitivity)
 
     def _keep(
-        self, arm: Arm, final: Pipeline, dataset: Dataset, feed: Any, X: Any, rows: np.ndarray
+        self, arm: Arm, final: Pipeline, inputs: Inputs, feed: Any, X: Any, rows: np.ndarray
     ) -> None:
-        inputs, on_images = dataset.inputs, dataset.inputs.has_images
+        dataset, on_images = self.dataset, inputs.has_images
         size, names = (feed.size, None) if on_images else (None, feature_names(feed.columns))
-        # Arms with the same inputs share these. A stack's inputs are its own.
-        shared = {} if arm.members else self._summaries.setdefault(id(inputs), {})
-        if "fingerprints" not in shared:
-            shared["fingerprints"] = {} if arm.members else fingerprints(dataset, rows)
-        if size not in shared:
-            shared[size] = Familiarity.of(inputs, size, rows, dataset.groups)
-        memory = dict(shared["fingerprints"])
+        if arm.members:  # They recognise their own samples.
+            memory, familiarity = {}, Familiarity.of(inputs, size, rows, dataset.groups)
+        else:
+            memory, familiarity = dict(self._fingerprints(on_images)), self._familiarity(size)
+        if self.dataset.inputs.has_images and not (on_images or arm.members):
+            memory |= {OF_IMAGES + key: own for key, own in self._fingerprints(True).items()}
         if on_images:
             memory["embeddings"] = inspection.embeddings(final, X[rows])
             memory |= {"labels": self.fitter.y[rows], "groups": dataset.groups[rows]}
         facts = dataset.classes, str(dataset.positive), dataset.synthetic
-        model = Model(final, feed, *facts, shared[size], self._final_point(arm, final))
+        model = Model(final, feed, *facts, familiarity, self._final_point(arm, final))
         figures = inspection.own_figures(final, X[rows], names)
         self.folder.save_figures(
             arm.name, {caption: as_svg(figure, dataset.synthetic) for caption, figure in figures}
         )
         if arm.members:
-            words = f"LogisticRegression on the logits of {' and '.join(arm.members.values())}"
+            members, columns = " and ".join(arm.members.values()), listing(self._table.schema, 40)
+            words = f"LogisticRegression on the logits of {members} ({columns})"
         else:
             words = describe(final, feed, arm.recipe.for_data(on_images).named_keys)
 

@@ -128,6 +128,19 @@ def test_a_prediction_for_each_breast_is_the_middle_of_its_views(study, tmp_path
     assert predict(model, new, per="patient")["samples"].tolist() == [4] * 18
 
 
+def test_the_clinical_model_takes_the_folder_and_leaves_out_the_same_duplicates(study, tmp_path):
+    root, _ = study
+    new = shutil.copytree(root / "new", tmp_path / "new")
+    shutil.copy(next((root / "data").glob("*.png")), next(new.glob("*.png")))
+    ids = [
+        evaluate(root / "run/models" / name, new, tmp_path / name).predictions["id"].tolist()
+        for name in ("clinical_only", "linear")
+    ]
+    assert ids[0] == ids[1] and len(ids[0]) == 68
+    found = [predict(root / "run/models/clinical_only", own) for own in (new, new / "table.csv")]
+    pd.testing.assert_frame_equal(*(own.set_index("id").sort_index() for own in found))
+
+
 def test_a_level_that_the_data_lacks_is_refused(study, scans):
     with pytest.raises(InputError, match="nothing tells each sample's breast"):
         predict(study[0] / "run/models/linear_image_only", scans, per="breast")
