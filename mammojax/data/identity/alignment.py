@@ -1,4 +1,4 @@
-"""Whether two thumbnails show the same picture: lay one over the other, and compare textures."""
+"""Whether two thumbnails show the same picture: register them, and compare their textures."""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -6,15 +6,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from mammojax.data.identity.keypoints import Keypoints, blur, both_ways, clear_matches
 from mammojax.data.images.collection import resize
 
-# Records of a place (x, y) and its SIFT descriptor.
-Keypoints = np.ndarray
-_KEYPOINT = np.dtype([("place", np.float32, 2), ("descriptor", np.uint8, 128)])
-
-# SIFT doubles the image that it is given, so this is enough.
-_KEYPOINT_SIZE = 160
-_MOST_KEYPOINTS = 200
 _SKETCH_SIZE = 24
 _RATIO_TEST = 0.85
 _FEWEST_INLIERS = 5
@@ -32,30 +26,10 @@ class Described(NamedTuple):
     """Loads the thumbnail, which most pairs do without."""
 
 
-def find_keypoints(image: np.ndarray) -> Keypoints:
-    # Flattened contrast spreads the keypoints over soft tissue, away from edges and lettering.
-    scale = min(1, _KEYPOINT_SIZE / max(image.shape))
-    size = [max(1, round(side * scale)) for side in image.shape[::-1]]
-    values = cv2.resize(image.astype(np.float32), size, interpolation=cv2.INTER_AREA)
-    detail = values - _blur(values, 5)
-    flattened = np.clip(128 + 40 * detail / (_blur(np.abs(detail), 5) + 2), 0, 255).astype(np.uint8)
-    points, descriptors = cv2.SIFT.create(_MOST_KEYPOINTS).detectAndCompute(flattened, None)
-    keypoints = np.zeros(len(points), _KEYPOINT)
-    if points:
-        keypoints["place"] = (np.array(cv2.KeyPoint.convert(points)) + 0.25) / scale - 0.5
-        keypoints["descriptor"] = descriptors
-    return keypoints
-
-
-def mirrored(descriptors: np.ndarray) -> np.ndarray:
-    """The descriptors that the same places have in the mirror image."""
-    return descriptors.reshape(-1, 4, 4, 8)[:, ::-1, :, -np.arange(8)].reshape(-1, 128)
-
-
 def texture(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Fine detail at even contrast, and where the image has any."""
     values = image.astype(np.float32)
-    detail = _blur(values, 0.8) - _blur(values, 2.0)
+    detail = blur(values, 0.8) - blur(values, 2.0)
     strength = cv2.blur(np.abs(detail), (7, 7))
     return detail / (strength + 0.1), (strength > 0.1) & (image > 8)
 
@@ -88,16 +62,14 @@ def _overlays(a: Described, b: Described) -> Iterator[np.ndarray]:
 
 
 def _fit_overlay(a: Keypoints, b: Keypoints, mirror: bool) -> np.ndarray | None:
-    descriptors = mirrored(a["descriptor"]) if mirror else a["descriptor"]
-    nearest, is_clear = _nearest(descriptors.astype(np.float32), b["descriptor"].astype(np.float32))
-    clear = np.flatnonzero(is_clear)
-    clear = clear[np.unique(nearest[clear], return_index=True)[1]]
-    if len(clear) < _FEWEST_INLIERS:
+    own = both_ways(a)[1] if mirror else a
+    rows, nearest = clear_matches(own["descriptor"], b["descriptor"], _RATIO_TEST**2)
+    nearest, first = np.unique(nearest, return_index=True)
+    if len(nearest) < _FEWEST_INLIERS:
         return None
-    source, target = a["place"][clear], b["place"][nearest[clear]]
-    flip = np.array([-1 if mirror else 1, 1], np.float32)
+    source, target = a["place"][rows[first]], b["place"][nearest]
     _, inliers = cv2.estimateAffinePartial2D(
-        source * flip, target, ransacReprojThreshold=5, maxIters=300, refineIters=0
+        own["place"][rows[first]], target, ransacReprojThreshold=5, maxIters=300, refineIters=0
     )
     if inliers is None or inliers.sum() < _FEWEST_INLIERS:
         return None
@@ -109,23 +81,13 @@ def _fit_overlay(a: Keypoints, b: Keypoints, mirror: bool) -> np.ndarray | None:
     return fitted if stretches[1] > 0.25 and stretches[0] < min(10, 2 * stretches[1]) else None
 
 
-def _nearest(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's nearest in `b`, and whether the second nearest is clearly further."""
-    partial = a @ (-2 * b.T)
-    partial += np.vecdot(b, b)
-    rows, nearest, lengths = np.arange(len(a)), partial.argmin(axis=1), np.vecdot(a, a)
-    first = partial[rows, nearest] + lengths
-    partial[rows, nearest] = np.inf
-    return nearest, first < _RATIO_TEST**2 * (partial.min(axis=1) + lengths)
-
-
 def _agree(a: np.ndarray, b: np.ndarray, overlay: np.ndarray) -> bool:
     """Whether the two textures correlate where both have any."""
     scale = np.sqrt(abs(np.linalg.det(overlay[:, :2])))
     if scale < 1:  # Compare at the coarser resolution.
         a, b, overlay, scale = b, a, cv2.invertAffineTransform(overlay), 1 / scale
     if scale > 1.5:
-        b = _blur(b, scale / 2.5)
+        b = blur(b, scale / 2.5)
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     (first, in_first), (second, in_second) = (
         texture(a),
@@ -138,7 +100,3 @@ def _agree(a: np.ndarray, b: np.ndarray, overlay: np.ndarray) -> bool:
     x, y = first[shared], second[shared]
     correlation = (x * y).sum() / np.sqrt((x * x).sum() * (y * y).sum())
     return bool(correlation > max(_LEAST_AGREEMENT, np.tanh(_LEAST_EVIDENCE / np.sqrt(count))))
-
-
-def _blur(image: np.ndarray, sigma: float) -> np.ndarray:
-    return cv2.GaussianBlur(image, (0, 0), sigma)
