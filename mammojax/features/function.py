@@ -1,6 +1,9 @@
 """A user's own function from images to features."""
 
-from collections.abc import Callable
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +12,20 @@ import numpy as np
 from mammojax.data.images.collection import ImageArray, resize
 from mammojax.errors import InputError, first_line
 from mammojax.features.cached import cached_features
-from mammojax.files.user_code import name_of, source_digest
+from mammojax.files import file_digest
+from mammojax.files.user_code import name_of, source_digest, source_parts
 
 # Float32 (images, size, size) in [0, 1] -> (images, features).
 FeatureFunction = Callable[[np.ndarray], Any]
 
 # Of the features' norm. Devices, batch sizes and half precision differ by less.
 _TOLERANCE = 0.02
+# A function may write to such a file, which is then none of its inputs.
+_LOG_SUFFIXES = ("", ".log", ".txt")
+_WEIGHT_SUFFIXES = (".safetensors", ".bin", ".pt", ".pth", ".onnx")
+# A function may change its own state, as by loading its model on the first call. This leads from
+# its digest after that to the one before.
+_EARLIER_DIGESTS: dict[str, str] = {}
 
 
 def function_features(
@@ -31,7 +41,7 @@ def function_features(
             f"{Path(answer).parent}: {name_of(function)} gives other features than when this "
             "model was trained. Use the function, and any weights, as they were then."
         )
-    widths: list[int] = []
+    digest, widths = function_digest(function), list[int]()
 
     def compute(batch: np.ndarray) -> np.ndarray:
         features = _apply(function, batch)
@@ -45,11 +55,50 @@ def function_features(
             raise InputError(f"{name_of(function)}: gave {widths[0]} features, then {widths[-1]}.")
         return features
 
-    return cached_features(images, f"function {function_digest(function)}", compute)
+    features = cached_features(images, f"function {digest}", compute)
+    if widths:
+        _EARLIER_DIGESTS[function_digest(function)] = digest
+    return features
 
 
 def function_digest(function: FeatureFunction) -> str:
-    return source_digest(function)
+    """Of its code and the values that it reaches, and of the files and variables that it names."""
+    digest, texts = hashlib.sha256(), set()
+    for part in source_parts(function, all_globals=True):
+        digest.update(part if isinstance(part, bytes) else f"{part!r}\0".encode())
+        if isinstance(part, str | Path):
+            texts.add(str(part))
+    variables = texts & os.environ.keys() if texts & {"environ", "getenv"} else ()
+    settings = {name: os.environ[name] for name in sorted(variables)}
+    files = sorted(map(file_digest, set(_named_files(texts | {*settings.values()}))))
+    # A path counts by its content.
+    outside = files, {name: value for name, value in settings.items() if os.sep not in value}
+    own = source_digest([digest.digest(), outside])
+    return _EARLIER_DIGESTS.get(own, own)
+
+
+def _named_files(texts: set[str]) -> Iterator[Path]:
+    """Files, and weights in folders, that these texts name alone or in pairs."""
+    named = list(_existing(Path(), texts))
+    folders = {path if path.is_dir() else path.parent for path in named}
+    names = {text.lstrip("/") for text in texts}
+    for path in [*named, *(own for folder in folders for own in _existing(folder, names))]:
+        if path.is_dir():
+            yield from (own for own in path.glob("*") if _is_weights(own))
+        elif path.suffix not in _LOG_SUFFIXES:
+            yield path
+
+
+def _is_weights(path: Path) -> bool:
+    return path.suffix in _WEIGHT_SUFFIXES and path.is_file()
+
+
+def _existing(folder: Path, texts: set[str]) -> Iterator[Path]:
+    for text in texts:
+        with suppress(OSError, RuntimeError):  # Most text is no path.
+            path = folder / Path(text).expanduser()
+            if path.name not in ("", "..") and (path.is_file() or path.is_dir()):
+                yield path.resolve()
 
 
 def save_answer(function: FeatureFunction, size: int, path: Path) -> None:
