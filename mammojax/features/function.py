@@ -13,7 +13,7 @@ from mammojax.data.images.collection import ImageArray, resize
 from mammojax.errors import InputError, first_line
 from mammojax.features.cached import cached_features
 from mammojax.files import file_digest
-from mammojax.files.user_code import name_of, source_digest, source_parts
+from mammojax.files.user_code import host_array, name_of, source_digest, source_parts
 
 # Float32 (images, size, size) in [0, 1] -> (images, features).
 FeatureFunction = Callable[[np.ndarray], Any]
@@ -117,7 +117,7 @@ def _apply(function: FeatureFunction, images: np.ndarray) -> np.ndarray:
     name = name_of(function)
     try:
         # A copy, which the function may overwrite.
-        features = np.asarray(function(images.astype(np.float32)), np.float32)
+        features = host_array(function(images.astype(np.float32))).astype(np.float32)
     except Exception as error:  # The user's code may raise anything.
         raise InputError(
             f"{name}: failed on images of shape {images.shape}, with {type(error).__name__}: "

@@ -121,13 +121,21 @@ def _contents(value: Any) -> list[Any]:
         return [type(value), {name: getattr(value, name, None) for name in names}]
     with suppress(TypeError, ValueError, RuntimeError):  # Not all that offers an array gives one.
         if hasattr(value, "__array__"):
-            array = np.asarray(value)
+            array = host_array(value)
             if array.dtype.hasobject:
                 return [array.tolist()]
             return [array.dtype, array.shape, hashlib.sha256(array.tobytes()).digest()]
     with suppress(TypeError):  # An object may refuse to show its state.
         return [name_of(value), type(value), value.__reduce_ex__(4)[1:3]]
     return [name_of(value)]
+
+
+def host_array(value: Any) -> np.ndarray:
+    """Also of a PyTorch tensor that NumPy refuses: with a gradient, on a GPU or in bfloat16."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        value = value.float() if value.element_size() < 4 else value
+    return np.asarray(value)
 
 
 def _module_contents(module: ModuleType) -> list[Any]:
