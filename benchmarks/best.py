@@ -14,7 +14,7 @@ from mammojax import run
 from mammojax.config import load_config
 from mammojax.data import load_dataset
 from mammojax.evaluation import score_models
-from mammojax.report.summary import value_and_interval
+from mammojax.report.formatting import value_and_interval
 
 BREASTMNIST = "breastmnist/breastmnist.npz"
 SETS = {

@@ -13,7 +13,7 @@ from typing import Any
 
 from papers import PAPERS, Paper, Trial
 
-from mammojax.report.summary import title, value_and_interval
+from mammojax.report.formatting import title, value_and_interval
 
 ROOT = Path(__file__).parents[1]
 PROTOCOLS = ("paper", "grouped")

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from mammojax.data import DataOptions, Dataset
-from mammojax.data.images.collection import Images
 from mammojax.data.loading import load_for_audit
 from mammojax.data.privacy import without_names
 from mammojax.errors import InputError, occupied
@@ -20,17 +20,18 @@ from mammojax.evaluation.predictions import prediction_columns
 from mammojax.evaluation.shortcuts import shortcut_cues, shortcut_probabilities
 from mammojax.files import write_csv, write_json, write_text
 from mammojax.report.page import render_audit
-from mammojax.selection.splits import protocol_splits
+from mammojax.selection.splits import Split, protocol_splits
 
-_FOLDS = 5
 _OUTPUTS = ("audit.json", "samples.csv", "report.html")
 
 
 def audit(
-    data: str | Path,
+    data: str | Path | Sequence[str | Path],
     workdir: str | Path,
     options: DataOptions | None = None,
     hide_names: bool = False,
+    seed: int = 0,
+    folds: int = 5,
 ) -> dict[str, Any]:
     """Write audit.json, samples.csv and report.html, and return the first.
 
@@ -38,17 +39,20 @@ def audit(
 
     Args:
         hide_names: whether the outputs number the samples, and show none of their names or images.
+        seed, folds: as in a config. samples.csv has the folds that a run with them would use.
     """
     folder, options = Path(workdir).expanduser(), options or DataOptions()
-    source = str(Path(data).resolve() if Path(data).exists() else data)
+    paths = [data] if isinstance(data, str | Path) else data
+    source = " + ".join(str(Path(own).resolve() if Path(own).exists() else own) for own in paths)
     hidden = hashlib.sha256(os.fsencode(source)).hexdigest()
     _require_free(folder, (source, hidden))
     dataset, unreadable = load_for_audit(data, options)
+    splits = _splits(dataset, folds, seed)
     if hide_names:
         dataset, source, unreadable = without_names(dataset), hidden, ["\u2026"] * len(unreadable)
     samples = pd.DataFrame({"id": dataset.ids, "label": dataset.labels, "group": dataset.groups})
-    duplicates = _duplicate_rows(dataset)
-    infos = dataset.inputs.infos if isinstance(dataset.inputs, Images) else []
+    samples["fold"] = _fold_numbers(dataset, splits)
+    duplicates, infos = _duplicate_rows(dataset), dataset.inputs.infos
     findings = {
         "source": source,
         "data": dataset.summary(),
@@ -64,7 +68,8 @@ def audit(
             if len(set(dataset.labels[rows])) > 1
         ],
         "official_split": _overlap(dataset),
-        "shortcuts": _shortcuts(dataset),
+        "shortcuts": _shortcuts(dataset, splits),
+        "folds": {"count": len(splits), "seed": seed} if len(splits) > 1 else None,
         "unreadable": unreadable,
         "blank": [dataset.ids[row] for row, info in enumerate(infos) if info.is_blank],
     }
@@ -85,13 +90,26 @@ def _require_free(folder: Path, sources: tuple[str, str]) -> None:
         raise occupied(folder, present)
 
 
-def _shortcuts(dataset: Dataset) -> dict[str, Estimate] | None:
-    """The AUC that each kind of cue reaches alone, and all together, on grouped folds."""
-    if dataset.positive is None or len(dataset.classes) < 2 or not (cues := shortcut_cues(dataset)):
-        return None
+def _splits(dataset: Dataset, folds: int, seed: int) -> list[Split]:
     try:
-        splits = protocol_splits(dataset, "grouped", _FOLDS, 1, None, 0)
+        return protocol_splits(dataset, "grouped", folds, 1, None, seed)
     except InputError:  # Too few groups.
+        return []
+
+
+def _fold_numbers(dataset: Dataset, splits: list[Split]) -> pd.Series:
+    """Each sample's test fold, which an augmented copy shares with its original."""
+    numbers = pd.Series(index=range(len(dataset)), dtype="Int64")
+    for split in splits if len(splits) > 1 else ():
+        numbers[np.isin(dataset.originals, split.test)] = split.fold
+    return numbers
+
+
+def _shortcuts(dataset: Dataset, splits: list[Split]) -> dict[str, Estimate] | None:
+    """The AUC that each kind of cue reaches alone, and all together, on grouped folds."""
+    if dataset.positive is None or len(dataset.classes) < 2 or not splits:
+        return None
+    if not (cues := shortcut_cues(dataset)):
         return None
     tested, parts = np.concatenate([split.test for split in splits]), []
     sets = {name: [values] for name, values in cues.items()} | {"all together": [*cues.values()]}

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from mammojax.evaluation.intervals import Draws, count_trials, defined, without_interval
+from mammojax.evaluation.predictions import scores_of
 
 COMPARED = ("accuracy", "auc")
 # With n folds, the smallest two-sided p that Wilcoxon's test can give is 2 / 2^n.
@@ -31,7 +32,7 @@ def compare_models(
     Args:
         predictions: a table shaped like predictions.csv.
         draws: each model's metrics under the same resamples.
-        test_to_train: size of a test side over that of a training side. None if the models were
+        test_to_train: size of a test set over that of a training set. None if the models were
             scored on different splits, which cannot be paired.
         cross_validated: whether the scored samples also trained other folds' models.
     """
@@ -69,6 +70,8 @@ def compare_models(
     for test, column in zip(_TESTS, p_values.T, strict=True):
         for row, p in zip(rows, holm(column), strict=True):
             row[test] = defined(p)
+    for row, p in zip(rows, p_values[:, 0], strict=True):
+        row["delong_p_unadjusted"] = defined(p)
 
     notes = []
     if test_to_train is not None and (folds := len(by_fold)) < _FEWEST_FOLDS_FOR_WILCOXON:
@@ -93,17 +96,18 @@ def simultaneous_intervals(draws: np.ndarray, factor: float = 1) -> np.ndarray:
     times the 95th percentile of the largest standardised deviation in a resample, times `factor`.
     """
     values, resampled = draws[:, 0], draws[:, 1:]
-    resampled = resampled[:, np.isfinite(resampled).all(axis=0)]
-    if not resampled.size:
+    is_defined = np.isfinite(values)
+    resampled = resampled[:, np.isfinite(resampled[is_defined]).all(axis=0)]
+    if not resampled[is_defined].size:
         return np.column_stack([values, np.full((len(values), 2), np.nan)])
     spread = resampled.std(axis=1)
     deviations = np.abs(resampled - values[:, None]) / np.maximum(spread, 1e-12)[:, None]
-    margin = factor * spread * np.percentile(deviations.max(axis=0), 95)
+    margin = factor * spread * np.percentile(deviations[is_defined].max(axis=0), 95)
     return np.column_stack([values, values - margin, values + margin])
 
 
 def corrected_t_p(differences: np.ndarray, test_to_train: float) -> float:
-    """Nadeau and Bengio's (2003) paired t test, which allows for overlapping training sides."""
+    """Nadeau and Bengio's (2003) paired t test, which allows for overlapping training sets."""
     if len(differences) < 2:
         return np.nan
     variance = differences.var(ddof=1) * (1 / len(differences) + test_to_train)
@@ -132,7 +136,8 @@ def _placements(table: pd.DataFrame, positive: str) -> tuple[float, pd.DataFrame
     """
     areas, parts = [], []
     for _, rows in table.groupby("repeat"):
-        scores, is_positive = rows[f"p_{positive}"], rows["label"] == positive
+        scores = pd.Series(scores_of(rows, positive), rows.index)
+        is_positive = rows["label"] == positive
         own_count = is_positive.groupby(is_positive).transform("size")
         # The share of the other kind that a sample is ranked rightly against.
         below = (scores.rank() - scores.groupby(is_positive).rank()) / (len(rows) - own_count)

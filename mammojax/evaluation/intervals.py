@@ -9,6 +9,8 @@ import pandas as pd
 from scipy.special import betaincinv
 
 from mammojax.evaluation.metrics import Scorer
+from mammojax.evaluation.predictions import scores_of
+from mammojax.evaluation.ranking import AT_SPECIFICITY
 
 RESAMPLES = 2000
 # Resamples are weighed in blocks of about this many numbers, which stay in the CPU's cache.
@@ -86,7 +88,7 @@ def resample_metrics(
     ]
     blocks = [
         [scorer.totals(weights) for scorer in scorers]
-        for weights in _group_weights(len(groups), max(map(len, parts.values())), seed)
+        for weights in group_weights(len(groups), max(map(len, parts.values())), seed)
     ]
     repeats: dict[str, list[Draws]] = defaultdict(list)
     for (model, _), scorer, totals in zip(parts, scorers, zip(*blocks, strict=True), strict=True):
@@ -96,7 +98,8 @@ def resample_metrics(
         for model, runs in repeats.items()
     }
     for own in draws.values() if cross_validated else ():
-        own |= {key: _widened(key, values) for key, values in own.items()}
+        if not np.isnan(own["log_loss"][0]):  # A reader is not fitted.
+            own |= {key: widened(key, values) for key, values in own.items()}
     return draws
 
 
@@ -119,14 +122,19 @@ def _scorer(
     groups: np.ndarray | None = None,
     headlines_only: bool = False,
 ) -> Scorer:
-    probabilities = part[[f"p_{name}" for name in classes]].to_numpy(float)
+    probabilities = part[[f"p_{name}" for name in classes]].to_numpy(float, copy=True)
     labels = pd.Index(classes).get_indexer(part["label"])
-    flagged = part["flagged"].to_numpy(float) if "flagged" in part else None
-    return Scorer(labels, probabilities, classes.index(positive), flagged, groups, headlines_only)
+    is_screened = "flagged" in part and part["flagged"].notna().all()
+    flagged, scores = part["flagged"].to_numpy(float) if is_screened else None, None
+    if np.isnan(probabilities).all():
+        scores, calls = scores_of(part, positive), pd.Index(classes).get_indexer(part["predicted"])
+        probabilities[calls >= 0] = np.eye(len(classes))[calls[calls >= 0]]
+    place = classes.index(positive)
+    return Scorer(labels, probabilities, place, flagged, groups, headlines_only, scores)
 
 
 @np.errstate(invalid="ignore")
-def _widened(metric: str, draws: np.ndarray) -> np.ndarray:
+def widened(metric: str, draws: np.ndarray) -> np.ndarray:
     factor = REFITTING
     if metric in _AREAS and len(resampled := _resampled(draws)):
         from_chance = (draws[0] - 0.5) / max(resampled.std(), 1e-6)
@@ -150,17 +158,19 @@ def count_trials(rows: pd.DataFrame, positive: str) -> dict[str, int]:
         "negative_predictive_value": others,
         "auc": min(positives, negatives),
         "macro_auc": int(rows.groupby("label")["group"].nunique().min()),
-        "average_precision": positives,
+        **dict.fromkeys(["average_precision", *AT_SPECIFICITY], positives),
     }
 
 
-def _group_weights(groups: int, samples: int, seed: int) -> Iterator[np.ndarray]:
+def group_weights(
+    groups: int, samples: int, seed: int, most: float = np.inf
+) -> Iterator[np.ndarray]:
     """Blocks of (resamples, groups) counts. The very first row is the data as it is."""
     rng = np.random.default_rng(seed)
     yield np.ones((1, groups), np.int32)
-    step = max(1, _BLOCK // samples)
-    for done in range(0, RESAMPLES, step):
-        rows = min(step, RESAMPLES - done)
+    step, resamples = max(1, _BLOCK // samples), int(min(most, RESAMPLES))
+    for done in range(0, resamples, step):
+        rows = min(step, resamples - done)
         picks = rng.integers(groups, size=(rows, groups)) + groups * np.arange(rows)[:, None]
         yield np.bincount(picks.ravel(), minlength=rows * groups).reshape(rows, -1).astype(np.int32)
 

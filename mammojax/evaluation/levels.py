@@ -4,14 +4,13 @@ The rule is the median. A maximum grows with the number of views, and so does a 
 probabilities; where patients with cancer have more images, either would score the count.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit
 
 LEVELS = ("breast", "exam", "patient")
-# Keeps the log-odds of 0 and 1 finite.
+# Keeps one view with a probability of 0 from outvoting the other.
 _MARGIN = 1e-4
 
 # Each sample's running number at each level, or None where the data has no such level.
@@ -30,27 +29,39 @@ def combine_probabilities(
     >>> rows.tolist(), combined.round(2).tolist()
     ([0, 2], [[0.75, 0.25], [0.3, 0.7]])
     """
-    scale = 1 + 2 * _MARGIN
-    log_odds = logit((probabilities.astype(float) + _MARGIN) / scale)
-    rows, medians = combine_scores(log_odds, hierarchy, level)
-    # Each class's median may be 0, as when three views are sure of three classes.
-    combined = (expit(medians) * scale - _MARGIN).clip(1e-15)
-    # Rounding keeps ties tied.
-    return rows, (combined / combined.sum(axis=1, keepdims=True)).round(14)
+    return _by_median(probabilities.astype(float), hierarchy, level, _mean_odds)
 
 
 def combine_scores(
     scores: np.ndarray, hierarchy: Hierarchy, level: str
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The first row of each unit of `level`, and the median of its (samples, columns) scores.
+    """The first row of each unit of `level`, and the median of its (samples, columns) scores."""
+    return _by_median(scores, hierarchy, level, lambda low, high: (low + high) / 2)
 
-    Medians are taken level by level, so a breast counts once in its exam however many views it
-    has, and an exam once in its patient.
-    """
-    rows = np.arange(len(scores))
+
+def _by_median(
+    values: np.ndarray,
+    hierarchy: Hierarchy,
+    level: str,
+    middle: Callable[[np.ndarray, np.ndarray], np.ndarray],
+) -> tuple[np.ndarray, np.ndarray]:
+    """Level by level, so a breast counts once in its exam, and an exam once in its patient."""
+    rows = np.arange(len(values))
     names = LEVELS[: LEVELS.index(level) + 1]
     units = [own for name in names if (own := hierarchy.get(name)) is not None]
     for step in range(len(units)):
-        grouped = pd.DataFrame(scores).groupby([own[rows] for own in units[step:]], sort=False)
-        scores, rows = grouped.median().to_numpy(), rows[grouped.cumcount().to_numpy() == 0]
-    return rows, scores
+        grouped = pd.DataFrame(values).groupby([own[rows] for own in units[step:]], sort=False)
+        values = middle(*(grouped.quantile(0.5, own).to_numpy() for own in ("lower", "higher")))
+        rows = rows[grouped.cumcount().to_numpy() == 0]
+    return rows, values
+
+
+def _mean_odds(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    # sqrt((low + m)(high + m)) - m, in a form that keeps the order of the tiniest probabilities.
+    root = np.sqrt((low + _MARGIN) * (high + _MARGIN))
+    means = np.where(low == high, low, (low * high + _MARGIN * (low + high)) / (root + _MARGIN))
+    # Every class's median is 0 when three views are sure of three classes.
+    means[means.sum(axis=1) < _MARGIN] += 1
+    totals = means.sum(axis=1, keepdims=True)
+    # Dividing by a sum that is 1 but for rounding would break ties.
+    return np.where(abs(totals - 1) < 1e-6, means, means / totals)

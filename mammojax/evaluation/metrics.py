@@ -6,7 +6,11 @@ take one sort, a running sum and a matrix product.
 
 import numpy as np
 
+from mammojax.evaluation.ranking import AT_SPECIFICITY, Ranking
+
 HEADLINE = ("accuracy", "auc", "sensitivity", "specificity", "log_loss")
+# With rare disease, nearly every sample's most probable class is the healthy one.
+RARE_HEADLINE = ("sensitivity_at_90_specificity", "average_precision", "auc", "log_loss")
 
 
 class Scorer:
@@ -18,7 +22,9 @@ class Scorer:
         positive: number of the class that is scored against the rest.
         flagged: whether each sample passed a screening threshold.
         groups: the column of the weights that each sample takes; by default, one of its own.
-        headlines_only: whether to give just the `HEADLINE` metrics, which is quicker.
+        headlines_only: whether to give just the headline metrics, which is quicker.
+        scores: the ranking of a reader who gave no probabilities. `probabilities` then holds
+            their one-hot decisions, or NaN if they made none.
     """
 
     def __init__(
@@ -29,10 +35,16 @@ class Scorer:
         flagged: np.ndarray | None = None,
         groups: np.ndarray | None = None,
         headlines_only: bool = False,
+        scores: np.ndarray | None = None,
     ) -> None:
         samples, classes = probabilities.shape
         groups = np.arange(samples) if groups is None else groups
         truth, called = np.eye(classes)[[labels, probabilities.argmax(axis=1)]]
+        called[np.isnan(probabilities)] = np.nan
+        if scores is None:
+            ranked = probabilities
+        else:
+            ranked, probabilities = scores[:, None] * np.ones(classes), probabilities * np.nan
         errors = probabilities - truth
         of_true_class = np.maximum((probabilities * truth).sum(axis=1), np.finfo(float).eps)
         losses = [
@@ -46,8 +58,13 @@ class Scorer:
         self._summands = np.column_stack([np.bincount(groups, column) for column in summands])
         self._positive, self._classes, self._headlines_only = positive, classes, headlines_only
         # With two classes, the other one has the same AUC.
-        ranked = range(classes) if classes > 2 and not headlines_only else [positive]
-        self._rankings = {c: _Ranking(labels == c, probabilities[:, c], groups) for c in ranked}
+        ranks_all = classes > 2 and not headlines_only and scores is None
+        self._ranking = Ranking(labels == positive, ranked[:, positive], groups)
+        self._other_rankings = [
+            Ranking(labels == c, ranked[:, c], groups)
+            for c in range(classes)
+            if ranks_all and c != positive
+        ]
 
     def __call__(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         """Each metric under each row of (weightings, groups); NaN where it is undefined."""
@@ -56,72 +73,25 @@ class Scorer:
     def totals(self, weights: np.ndarray) -> np.ndarray:
         """All that depends on the number of samples: a short row for each row of `weights`."""
         sums = weights[:, : len(self._summands)].astype(float) @ self._summands
-        with_precision = None if self._headlines_only else self._positive
-        areas = [r.areas(weights, c == with_precision) for c, r in self._rankings.items()]
-        return np.column_stack([sums, *(area for pair in areas for area in pair)])
+        others = [ranking.auc(ranking.counts(weights)) for ranking in self._other_rankings]
+        return np.column_stack([sums, *self._ranking.metrics(weights), *others])
 
     def metrics(self, totals: np.ndarray) -> dict[str, np.ndarray]:
         ends = [*(4 + self._classes * np.arange(4)), self._summands.shape[1]]
-        losses, actual, claimed, hits, flags, areas = np.hsplit(totals, ends)
-        own = 2 * list(self._rankings).index(self._positive)
+        losses, actual, claimed, hits, flags, ranks = np.hsplit(totals, ends)
+        at_specificity, precision, areas = np.hsplit(ranks, len(AT_SPECIFICITY) + np.arange(2))
         with np.errstate(divide="ignore", invalid="ignore"):
             metrics = {
                 **_decision_metrics(actual, claimed, hits, self._positive),
-                "auc": areas[:, own],
-                "macro_auc": _mean_of_defined(areas[:, ::2]),
-                "average_precision": areas[:, own + 1],
+                "auc": areas[:, 0],
+                "macro_auc": _mean_of_defined(areas),
+                "average_precision": precision[:, 0],
+                **dict(zip(AT_SPECIFICITY, at_specificity.T, strict=True)),
                 **_probability_metrics(losses, actual, self._positive),
                 **_screening_metrics(flags, actual, self._positive),
             }
-        return {key: metrics[key] for key in HEADLINE} if self._headlines_only else metrics
-
-
-class _Ranking:
-    """The groups of one class's samples and of the others, each from the highest score down."""
-
-    def __init__(self, is_positive: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> None:
-        order = np.argsort(-scores)
-        positives, negatives = order[is_positive[order]], order[~is_positive[order]]
-        self._positives, self._negatives = groups[positives], groups[negatives]
-        own, others = -scores[positives], -scores[negatives]
-        # For each positive sample: how many score higher, or at least as high.
-        self._false_above = np.searchsorted(others, own, "left")
-        self._false_calls = np.searchsorted(others, own, "right")
-        self._true_calls = np.searchsorted(own, own, "right")
-        self._has_ties = bool((self._false_above != self._false_calls).any())
-
-    @np.errstate(divide="ignore", invalid="ignore")
-    def areas(self, weights: np.ndarray, with_precision: bool) -> tuple[np.ndarray, np.ndarray]:
-        """Areas under the ROC and, if asked for, the precision-recall curve."""
-        own, negatives = (
-            _taken(weights, self._positives),
-            _running(_taken(weights, self._negatives)),
-        )
-        shares = own.astype(float)
-        total = shares.sum(axis=1)
-        false_calls = _taken(negatives, self._false_calls).astype(float)
-        lost = np.vecdot(shares, false_calls)
-        if self._has_ties:
-            lost = (lost + np.vecdot(shares, _taken(negatives, self._false_above))) / 2
-        auc = 1 - lost / (total * negatives[:, -1])
-        if not with_precision:
-            return auc, np.full(len(auc), np.nan)
-        true_calls = _taken(_running(own), self._true_calls).astype(float)
-        false_calls += true_calls
-        false_calls += 1e-300
-        true_calls /= false_calls
-        return auc, np.vecdot(shares, true_calls) / total
-
-
-def _taken(weights: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    return weights.take(columns, axis=1, mode="clip")  # The mode that checks no bounds is faster.
-
-
-def _running(weights: np.ndarray) -> np.ndarray:
-    """The weight before each place in a row, and last the total."""
-    before = np.zeros((len(weights), weights.shape[1] + 1), weights.dtype)
-    np.cumsum(weights, axis=1, dtype=weights.dtype, out=before[:, 1:])
-    return before
+        kept = (*HEADLINE, *RARE_HEADLINE) if self._headlines_only else metrics
+        return {key: metrics[key] for key in kept}
 
 
 def _screening_metrics(
@@ -149,7 +119,7 @@ def _decision_metrics(
     specificity = true_negatives / (total - actual[:, positive])
 
     def by_support(per_class: np.ndarray) -> np.ndarray:
-        return np.nansum(per_class * actual, axis=1) / total
+        return np.where(np.isnan(accuracy), np.nan, np.nansum(per_class * actual, axis=1) / total)
 
     return {
         "accuracy": accuracy,

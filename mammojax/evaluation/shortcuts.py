@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from mammojax.data import Dataset
-from mammojax.data.images.collection import ImageInfo, Images, resize, thumbnail
+from mammojax.data.images.collection import ImageInfo, resize, thumbnail
 from mammojax.files.cache import cache_path, cached_array
 from mammojax.parallel import in_parallel
 from mammojax.selection.splits import Split
 
 _GRID, _TREES, _MOST_CODES = 3, 50, 30
+# A few coarse cues need no more samples in a tree than this.
+_MOST_IN_A_TREE = 4000
 # A mark is a thin stroke that is this much brighter than its ground, of 255.
 _RISE = 90
 # Images have a background if this share of their pixels has nearly one value.
@@ -21,9 +23,8 @@ _LEAST_BACKGROUND, _TOLERANCE = 0.05, 6
 
 def shortcut_cues(dataset: Dataset) -> dict[str, np.ndarray]:
     """A (samples, features) matrix for each kind of cue that varies. A table has none."""
-    if not isinstance(dataset.inputs, Images):
+    if not (infos := dataset.inputs.infos):
         return {}
-    infos = dataset.inputs.infos
     marks, outside = np.split(np.array(list(in_parallel(_picture_cues, infos))), [_GRID**2], axis=1)
     cues = {
         "size": np.array([(own.height, own.width, own.height / own.width) for own in infos]),
@@ -46,7 +47,10 @@ def shortcut_probabilities(
     X, y = np.hstack([np.zeros((len(dataset), 1)), *cues]), dataset.labels.astype(str)
 
     def answer(split: Split) -> np.ndarray:
-        forest = RandomForestClassifier(_TREES, min_samples_leaf=3, random_state=seed)
+        most = _MOST_IN_A_TREE if len(split.train) > _MOST_IN_A_TREE else None
+        forest = RandomForestClassifier(
+            _TREES, min_samples_leaf=3, max_samples=most, random_state=seed
+        )
         probabilities = forest.fit(X[split.train], y[split.train]).predict_proba(X[split.test])
         # No class is ruled out, which would make the log loss infinite.
         return 0.99 * probabilities + 0.01 / probabilities.shape[1]

@@ -2,13 +2,17 @@
 
 from typing import Any
 
+from mammojax.errors import listing
 from mammojax.evaluation.intervals import FEWEST_GROUPS, REFITTING, RESAMPLES
-from mammojax.report import summary
+from mammojax.evaluation.levels import LEVELS
+from mammojax.report.formatting import joined, short_name
+from mammojax.report.studies import study_of
 
 _SOURCES = {
     "held out": "samples that the model had held out for validation",
-    "cross-fitted": "inner folds of the training side, split by group",
+    "cross-fitted": "inner folds of the training set, split by group",
     "out of fold": "the out-of-fold predictions",
+    "recalibration set": "the samples that were set aside for recalibration",
     "in sample": "the model's own training samples, as too few were there to hold any out",
 }
 
@@ -17,11 +21,16 @@ def methods(metrics: dict[str, Any], record: dict[str, Any], on_images: bool) ->
     """Paragraphs by heading. `record` is the content of config.json."""
     config, versions = record["config"], record["versions"]
     paragraphs = {"Data": _data(metrics["data"], on_images)}
-    if metrics["protocol"] == "external":
-        paragraphs["Validation"] = _external(metrics)
-    else:
+    validation = study_of(metrics).validation(config)
+    if "fitted" in metrics:
+        paragraphs["Predictors"] = _predictors(metrics["predictors"])
         paragraphs["Models"] = _models(metrics["fitted"])
-        paragraphs["Validation"] = _validation(metrics, config, on_images)
+        if screening := metrics["screening"]:
+            validation += (
+                " Each split had a screening threshold for a sensitivity of "
+                f"{config['sensitivity']:g}. {threshold_sources(screening)}"
+            )
+    paragraphs["Validation"] = validation
     paragraphs["Statistics"] = _statistics(metrics)
     paragraphs["Software"] = (
         f"The analysis used mammojax {versions['mammojax']}, JAX {versions['jax']} and "
@@ -53,7 +62,7 @@ def _earlier(metrics: dict[str, Any]) -> list[str]:
             )
             models.setdefault(made, []).append(name)
     return [
-        f"Another version of the code ({made}) trained {summary.joined(names)}; this one scored "
+        f"Another version of the code ({made}) trained {joined(names)}; this one scored "
         "the stored predictions."
         for made, names in models.items()
     ]
@@ -68,12 +77,12 @@ def threshold_sources(screening: dict[str, Any]) -> str:
     most = max(users, key=lambda source: len(users[source]), default=None)
     if most is None:
         return ""
-    others = [f" For {summary.joined(users[s])}, on {_SOURCES[s]}." for s in users if s != most]
+    others = [f" For {joined(users[s])}, on {_SOURCES[s]}." for s in users if s != most]
     return f"Thresholds were set on {_SOURCES[most]}.{''.join(others)}"
 
 
 def _data(data: dict[str, Any], on_images: bool) -> str:
-    classes = summary.joined([f"{count} {name}" for name, count in data["classes"].items()])
+    classes = joined([f"{count} {name}" for name, count in data["classes"].items()])
     kind = ("synthetic " if data["synthetic"] else "") + ("images" if on_images else "samples")
     patients = (
         "; it names no patients"
@@ -88,7 +97,7 @@ def _data(data: dict[str, Any], on_images: bool) -> str:
     if data["grouped_by"] == "row":
         groups = "Each sample was a group of its own."
     return (
-        f"The data set ({summary.short_name(data['name'])}) had {data['samples']} {kind} "
+        f"The data set ({short_name(data['name'])}) had {data['samples']} {kind} "
         f"({classes}){patients}.{copies} {groups} The positive class was {data['positive']}."
     )
 
@@ -98,7 +107,7 @@ def _models(fitted: dict[str, Any]) -> str:
         f"{name}: {own['description']}."
         + "".join(
             f" In each split, {key} was chosen from {values} by grouped 3-fold cross-validation of "
-            "the training side."
+            "the training set."
             for key, values in own["searched"].items()
         )
         for name, own in fitted.items()
@@ -107,62 +116,17 @@ def _models(fitted: dict[str, Any]) -> str:
     return "\n".join([*lines, closing])
 
 
-def _validation(metrics: dict[str, Any], config: dict[str, Any], on_images: bool) -> str:
-    splits = metrics["splits"]
-    times = f", repeated {config['repeats']} times with new splits" * (config["repeats"] > 1)
-    if "leakage" in config:
-        return (
-            f"The model was scored by stratified {config['folds']}-fold cross-validation{times}, "
-            "on the original images, with augmented copies in training. The honest arms kept each "
-            "group on one side. The leaky arms split by image; or split the images and their "
-            "copies independently; or fitted a linear discriminant encoder on all the data before "
-            "a grouped split."
-        )
-    if metrics["protocol"] == "paper":
-        shared = sum(split["test_with_group_in_training"] for split in splits)
-        design = (
-            f"The data was split by sample into {splits[0]['train']} for training and "
-            f"{splits[0]['test']} for testing{times}. {shared} of the "
-            f"{sum(split['test'] for split in splits)} test samples had their group in "
-            "training too."
-        )
-    elif len(splits) == 1:
-        design = (
-            f"The data's official split gave {splits[0]['train']} samples for training and "
-            f"{splits[0]['test']} for testing."
-        )
-    else:
-        design = (
-            f"Models were scored by stratified {config['folds']}-fold cross-validation{times}, "
-            "with no group on both sides of a split. Metrics pool the test folds."
-        )
-    fitted = "Scaling" if on_images else "Imputation by the median, scaling"
-    design += (
-        f" {fitted}, tuning, early stopping and calibration, where used, saw the "
-        "training side alone."
-    )
-    if screening := metrics["screening"]:
-        design += (
-            " Each split had a screening threshold for a sensitivity of "
-            f"{config['sensitivity']:g}. {threshold_sources(screening)}"
-        )
-    return design
-
-
-def _external(metrics: dict[str, Any]) -> str:
-    (name,) = metrics["models"]
-    return " ".join(
-        [
-            f"The saved model {name} was applied as it was, with no retraining, recalibration or "
-            "change of threshold.",
-            *summary.describe_external(metrics),
-        ]
-    )
+def _predictors(predictors: dict[str, Any]) -> str:
+    columns = predictors["columns"]
+    parts = ["the images"] * predictors["images"]
+    parts += [f"{len(columns)} column(s): {listing(columns, 40)}"] * bool(columns)
+    gaps = sum(own["missing"] for own in columns.values())
+    return f"The predictors were {joined(parts)}." + f" {gaps} cell(s) were missing." * bool(gaps)
 
 
 def _statistics(metrics: dict[str, Any]) -> str:
     widened = (
-        f", widened by {REFITTING - 1:.0%} for the overlap of the folds' training sides, and "
+        f", widened by {REFITTING - 1:.0%} for the overlap of the folds' training sets, and "
         "by more for an AUC near chance"
         if any(split["fold"] for split in metrics["splits"])
         else ""
@@ -172,8 +136,14 @@ def _statistics(metrics: dict[str, Any]) -> str:
         f"{metrics['data']['positive']} against the rest. The 95% intervals are percentiles of "
         f"{RESAMPLES:,} bootstrap resamples of whole groups{widened}. For proportions and the AUC "
         "they extend to the Clopper-Pearson bounds at the effective sample size. An AUC has "
-        f"no interval if a class has fewer than {FEWEST_GROUPS} groups."
+        f"no interval if a class has fewer than {FEWEST_GROUPS} groups. The calibration slope and "
+        "intercept come from logistic regressions on the log-odds, with cluster-robust intervals."
     )
+    if levels := [level for level in LEVELS if metrics[f"per_{level}"]]:
+        text += (
+            f" Each {joined(levels)} was positive if any of its samples was, and took the median "
+            "of their log-odds, level by level."
+        )
     if len(metrics["comparisons"]["pairs"]):
         text += (
             " Models were compared by paired differences with simultaneous bootstrap intervals, "

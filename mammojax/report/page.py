@@ -9,13 +9,17 @@ import numpy as np
 import pandas as pd
 
 from mammojax.data import Dataset
-from mammojax.data.images.collection import Images, resize, thumbnail
-from mammojax.report import summary
+from mammojax.data.images.collection import resize, thumbnail
+from mammojax.evaluation.breakdowns import at_level
+from mammojax.report import formatting, summary
 from mammojax.report.methods import methods, run_notes, threshold_sources
+from mammojax.report.studies import study_of
 
 # The audit page stays small; audit.json has everything.
 _MOST_SETS, _MOST_PICTURES_IN_A_SET, _MOST_ITEMS = 200, 6, 50
 _WORST_ERRORS = 6
+# A subgroup with fewer samples, or fewer positives or negatives, is folded away.
+_FEWEST_SAMPLES, _FEWEST_OF_A_KIND = 30, 5
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("mammojax.report"),
@@ -27,7 +31,7 @@ _TEMPLATES = jinja2.Environment(
 
 
 def render(template: str, **content: Any) -> str:
-    return _TEMPLATES.get_template(template).render(summary=summary, **content)
+    return _TEMPLATES.get_template(template).render(summary=summary, show=formatting, **content)
 
 
 def render_run(
@@ -37,8 +41,8 @@ def render_run(
     dataset: Dataset,
     learning: dict[str, list[np.ndarray]],
     drawn: dict[str, dict[str, str]],
-) -> tuple[str, dict[str, str]]:
-    """The page, and each of its figures as SVG by file name.
+) -> tuple[str, dict[str, str | bytes]]:
+    """The page, and the content of each figure's files by name.
 
     Args:
         record: the content of config.json.
@@ -47,21 +51,22 @@ def render_run(
     """
     from mammojax.report.figures import run_figures  # Matplotlib is slow to import.
 
-    figures, details = run_figures(metrics, predictions, learning), {}
-    # An image may have a name burnt in.
-    with_pictures = not record["names_hidden"]
-    inline = {name: svg.replace('<g id="', '<g class="') for name, svg in figures.items()}
-    for name, rows in predictions.groupby("model", sort=False):
-        confusion = render(
-            "confusion.svg",
-            classes=dataset.classes,
-            counts=_confusion(rows, dataset.classes),
-            synthetic=dataset.synthetic,
-        )
-        figures[f"confusion-{name}"] = inline[f"confusion-{name}"] = confusion
-        figures |= {f"model-{name}-{n}": svg for n, svg in enumerate(drawn[name].values(), start=1)}
+    study, labelled = study_of(metrics), (predictions, dataset.classes)
+    if study.head.level != "sample":
+        labelled = at_level(predictions, study.head.level, dataset.classes, str(dataset.positive))
+    files, details = run_figures(study, *labelled, learning), {}
+    inline = {
+        name.removesuffix(".svg"): content.replace('<g id="', '<g class="')
+        for name, content in files.items()
+        if isinstance(content, str)
+    }
+    for name, rows in predictions.dropna(subset="predicted").groupby("model", sort=False):
+        files |= {
+            f"model-{name}-{n}.svg": svg for n, svg in enumerate(drawn[name].values(), start=1)
+        }
         details[name] = {
-            "errors": _worst_errors(rows, dataset, with_pictures),
+            # An image may have a name burnt in.
+            "errors": _worst_errors(rows, dataset, with_pictures=not record["names_hidden"]),
             "error_count": int((rows["label"] != rows["predicted"]).sum()),
             "scored": len(rows),
             # As images, so that their ids and styles stay apart from the page's.
@@ -71,19 +76,23 @@ def render_run(
         }
     html = render(
         "run.html",
+        study=study,
+        head=study.head,
         metrics=metrics,
+        data=metrics["data"],
         record=record,
         figures=inline,
         details=details,
-        methods=methods(metrics, record, isinstance(dataset.inputs, Images)),
+        subgroups=_by_size(metrics),
+        methods=methods(metrics, record, metrics["predictors"]["images"]),
         notes=run_notes(metrics),
         threshold_sources=threshold_sources(metrics["screening"]),
     )
-    return html, figures
+    return html, files
 
 
 def render_audit(findings: dict[str, Any], dataset: Dataset, duplicates: list[np.ndarray]) -> str:
-    infos = dataset.inputs.infos if isinstance(dataset.inputs, Images) else []
+    infos = dataset.inputs.infos
     pictures = [
         {
             "conflict": len(set(dataset.labels[rows])) > 1,
@@ -114,19 +123,29 @@ def _data_url(kind: str, content: bytes) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _confusion(rows: pd.DataFrame, classes: list[str]) -> list[list[int]]:
-    truth, called = (
-        pd.Index(classes).get_indexer(rows[column]) for column in ("label", "predicted")
-    )
-    counts = np.bincount(truth * len(classes) + called, minlength=len(classes) ** 2)
-    return counts.reshape(len(classes), -1).tolist()
+def _by_size(metrics: dict[str, Any]) -> dict[str, tuple[list[Any], list[Any]]]:
+    """Each subgroup column's (value, results): the large ones, and the small. Sites stand apart."""
+    columns: dict[str, tuple[list[Any], list[Any]]] = {}
+    for column, parts in metrics["subgroups"].items():
+        if (
+            metrics["per_site"]
+            and parts.keys() == metrics["per_site"]["sites"].keys()
+            and "site" in column.lower()
+        ):
+            continue
+        columns[column] = [], []
+        for value, own in parts.items():
+            rarer = min(own["positives"], own["samples"] - own["positives"])
+            is_small = own["samples"] < _FEWEST_SAMPLES or rarer < _FEWEST_OF_A_KIND
+            columns[column][is_small].append((value, own))
+    return columns
 
 
 def _worst_errors(
     rows: pd.DataFrame, dataset: Dataset, with_pictures: bool
 ) -> list[dict[str, Any]]:
     """The wrong answers that gave the true class the least probability."""
-    wrong = rows[rows["label"] != rows["predicted"]]
+    wrong = rows[(rows["label"] != rows["predicted"]) & rows[f"p_{dataset.positive}"].notna()]
     probabilities = wrong[[f"p_{name}" for name in dataset.classes]].to_numpy()
     of_truth = probabilities[
         np.arange(len(wrong)), pd.Index(dataset.classes).get_indexer(wrong["label"])
@@ -137,7 +156,7 @@ def _worst_errors(
         .drop_duplicates("id")[:_WORST_ERRORS]
         .to_dict("records")
     )
-    if with_pictures and isinstance(dataset.inputs, Images):
+    if with_pictures and dataset.inputs.has_images:
         for error in errors:
             info = dataset.inputs.infos[int(np.argmax(dataset.ids == error["id"]))]
             error["url"] = picture_url(thumbnail(info))

@@ -1,4 +1,4 @@
-"""Matplotlib's figures as SVG text. Matplotlib is slow to import, so that waits for a figure."""
+"""Matplotlib's figures as SVG and PDF. Matplotlib is slow to import, so that waits for a figure."""
 
 import io
 from typing import TYPE_CHECKING
@@ -21,3 +21,10 @@ def as_svg(figure: "Figure", synthetic: bool) -> str:
             text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
         )
     return text.getvalue()[text.getvalue().index("<svg") :]
+
+
+def as_pdf(figure: "Figure") -> bytes:
+    """With its fonts embedded, and no date."""
+    content = io.BytesIO()
+    figure.savefig(content, format="pdf", metadata={"CreationDate": None})
+    return content.getvalue()

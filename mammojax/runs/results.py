@@ -10,28 +10,28 @@ import numpy as np
 import pandas as pd
 
 from mammojax.data import Dataset
-from mammojax.data.images.collection import Images
+from mammojax.data.tables.features import Features
 from mammojax.errors import InputError
-from mammojax.evaluation import (
-    compare_models,
-    estimate,
-    resample_metrics,
-    score_models,
-    score_splits,
-)
-from mammojax.evaluation.breakdowns import score_patients, score_subgroups
+from mammojax.evaluation.bands import in_bands
+from mammojax.evaluation.characteristics import characteristics
 from mammojax.evaluation.predictions import prediction_columns
+from mammojax.evaluation.scoring import SHORTCUTS, Scoring
 from mammojax.evaluation.shortcuts import shortcut_cues, shortcut_probabilities
-from mammojax.files import remove, write_csv, write_json, write_text
+from mammojax.files import atomic, remove, write_csv, write_json, write_text
 from mammojax.models.description import describe
 from mammojax.models.recipe import Recipe
 from mammojax.models.saving import MEMORY_FILES, load_model
 from mammojax.report import page, tables
+from mammojax.report.studies import study_of
 from mammojax.runs.workdir import FoldResult, Workdir
 from mammojax.selection.splits import Split
 from mammojax.training import hosts
 
-BASELINE, SHORTCUTS = "baseline", "shortcuts"
+# A subgroup of such a name gets a prefix in predictions.csv.
+_RESERVED = (
+    *("id", "group", "patient", "repeat", "fold", "model", "label", "predicted", "flagged"),
+    *("breast", "exam", "score", "unfamiliar", "imputed"),
+)
 
 # Each model's splits, and its result on each.
 Folds = dict[str, list[tuple[Split, FoldResult]]]
@@ -54,7 +54,7 @@ class Results:
         return f"Results in {self.workdir}\n{tables.headline_frame(self.metrics).to_string()}"
 
     def _repr_html_(self) -> str:
-        return page.render("notebook.html", metrics=self.metrics, workdir=self.workdir)
+        return page.render("notebook.html", study=study_of(self.metrics), workdir=self.workdir)
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each model: every metric, its `_low` and `_high`, and the costs."""
@@ -71,8 +71,7 @@ def collect_results(
     """Score the models of `recipes`, which have finished their `splits`."""
     folds = {name: [(s, folder.load_fold(name, s)) for s in splits[name]] for name in recipes}
     shortcuts = None
-    # The leakage experiment's arms have splits of their own.
-    if isinstance(dataset.inputs, Images) and "leakage" not in settings:
+    if dataset.inputs.has_images and _are_shared(list(splits.values())):
         shortcuts = _shortcut_folds(dataset, next(iter(splits.values())), settings["seed"])
     metrics, predictions = score_folds(
         dataset, folds, settings["protocol"], settings["seed"], shortcuts
@@ -88,7 +87,7 @@ def collect_results(
         for name, own in folds.items()
         if saved[name]["screening"]
     }
-    earlier, on_images = folder.record()["earlier"], isinstance(dataset.inputs, Images)
+    earlier, on_images = folder.record()["earlier"], dataset.inputs.has_images
     metrics["fitted"] = {
         name: _fitted(recipe.for_data(on_images), saved[name], folder.model(name))
         | {"earlier_versions": earlier.get(name, {}).get("versions")}
@@ -116,44 +115,52 @@ def score_folds(
     Args:
         shortcuts: what the images' circumstances predict alone, on the same splits.
     """
-    classes, positive = dataset.classes, str(dataset.positive)
-    splits = [split for split, _ in next(iter(folds.values()))]
-    predictions = _predictions(dataset, folds)
-    cross_validated = any(split.fold for split in splits)
-
-    def headlines(rows: pd.DataFrame, classes: list[str]) -> dict[str, Any]:
-        return score_models(rows, classes, positive, seed, cross_validated, headlines_only=True)[0]
-
-    scores, draws = score_models(predictions, classes, positive, seed, cross_validated)
-    constant = _predictions(dataset, {BASELINE: _majority_baseline(dataset, splits)})
-    baseline = resample_metrics(constant, classes, positive, seed, cross_validated)[BASELINE]
-    for name in folds:
-        gain = draws[name]["accuracy"] - baseline["accuracy"]
-        scores[name]["accuracy_over_baseline"] = estimate(gain)
-    by_shortcuts = None
-    if shortcuts:
-        table = _predictions(dataset, shortcuts)
-        own, own_draws = score_models(table, classes, positive, seed, cross_validated)
-        by_shortcuts = own[SHORTCUTS]
-        for name in folds:
-            gain = draws[name]["auc"] - own_draws[SHORTCUTS]["auc"]
-            scores[name]["auc_over_shortcuts"] = estimate(gain)
-    subgroups = predictions.columns[predictions.shape[1] - len(dataset.subgroups) :].tolist()
+    splits = [[split for split, _ in own] for own in folds.values()]
+    counts = [split_counts(dataset, split) for split in splits[0]]
+    if protocol == "sites" and dataset.sites is not None:
+        for own, split in zip(counts, splits[0], strict=True):
+            own["site"] = str(dataset.sites[split.test[0]])
+    ratio = None
+    if len(splits) > 1 and _are_shared(splits):
+        ratio = float(
+            np.mean([len(s.test) / dataset.is_original[s.train].sum() for s in splits[0]])
+        )
+    scoring = Scoring(
+        dataset.classes,
+        str(dataset.positive),
+        seed,
+        # Papers score samples, and their split parts a patient's.
+        level="sample" if protocol == "paper" else dataset.level,
+        cross_validated=any(split.fold for split in splits[0]),
+        test_to_train=ratio,
+        has_sites=dataset.sites is not None,
+    )
+    descriptors, subgroups = describing_columns(dataset)
+    table = _predictions(dataset, folds | (shortcuts or {}), descriptors)
     metrics = {
         "data": dataset.summary(),
         "protocol": protocol,
-        "models": scores,
-        BASELINE: {key: estimate(values) for key, values in baseline.items()},
-        SHORTCUTS: by_shortcuts,
-        "comparisons": compare_models(
-            predictions, draws, positive, _test_to_train(dataset, folds), cross_validated
-        ),
-        "subgroups": score_subgroups(predictions, subgroups, classes, positive, headlines),
-        "per_patient": score_patients(predictions, positive, headlines),
-        "splits": [split_counts(dataset, split) for split in splits],
-        "folds": score_splits(predictions, classes, positive),
+        **scoring(table, subgroups),
+        "splits": counts,
+        "characteristics": characteristics(dataset),
+        "predictors": _predictors(dataset),
     }
-    return metrics, predictions
+    predictions = table[table["model"] != SHORTCUTS].astype(dict.fromkeys(subgroups, "str"))
+    # The shortcuts had no threshold, which made `flagged` a column of objects.
+    return metrics, predictions.infer_objects()
+
+
+def describing_columns(dataset: Dataset) -> tuple[pd.DataFrame, list[str]]:
+    """Each sample's breast, exam, site and subgroups; and which columns are the subgroups."""
+    given = {"breast": dataset.breasts, "exam": dataset.exams, "site": dataset.sites}
+    columns: dict[str, Any] = {name: own for name, own in given.items() if own is not None}
+    bands = {name: in_bands(values) for name, values in dataset.measures.items()}
+    taken, subgroups = {*_RESERVED, *(f"p_{name}" for name in dataset.classes)}, []
+    for name, values in (dataset.subgroups | bands).items():
+        is_taken = name in taken or not np.array_equal(columns.get(name, values), values)
+        subgroups.append(f"subgroup_{name}" if is_taken else name)
+        columns[subgroups[-1]] = values
+    return pd.DataFrame(columns, index=range(len(dataset))), subgroups
 
 
 @hosts.by_leader
@@ -165,8 +172,8 @@ def write_results(results: Results, record: dict[str, Any], dataset: Dataset, fo
     write_csv(folder.path / "model_table.csv", results.to_frame().reset_index())
     write_text(folder.path / "model_table.tex", tables.latex(metrics))
     curves = {name: [result.learning_curve for _, result in own] for name, own in folds.items()}
-    drawn = {name: folder.load_figures(name) for name in folds}
-    if record["names_hidden"] and isinstance(dataset.inputs, Images):  # Some show training images.
+    drawn = {name: folder.load_figures(name) for name in metrics["models"]}
+    if record["names_hidden"] and dataset.inputs.has_images:  # Some show training images.
         for name, own in drawn.items():
             for number in range(len(own)):
                 remove(folder.path / "figures" / f"model-{name}-{number + 1}.svg")
@@ -175,12 +182,13 @@ def write_results(results: Results, record: dict[str, Any], dataset: Dataset, fo
             for name, own in drawn.items()
         }
     html, figures = page.render_run(metrics, results.predictions, record, dataset, curves, drawn)
-    for name, svg in figures.items():
-        write_text(folder.path / "figures" / f"{name}.svg", svg)
+    for name, content in figures.items():
+        with atomic(folder.path / "figures" / name) as scratch:
+            scratch.write_bytes(content.encode() if isinstance(content, str) else content)
     write_text(folder.path / "report.html", html)
 
 
-def split_counts(dataset: Dataset, split: Split) -> dict[str, int]:
+def split_counts(dataset: Dataset, split: Split) -> dict[str, Any]:
     shared = np.isin(dataset.groups[split.test], dataset.groups[split.train])
     return {
         "repeat": split.repeat,
@@ -198,15 +206,8 @@ def _shortcut_folds(dataset: Dataset, splits: list[Split], seed: int) -> Folds:
     return {SHORTCUTS: [(split, FoldResult(split.test, own, 0.0, 0.0)) for split, own in answers]}
 
 
-def _majority_baseline(dataset: Dataset, splits: list[Split]) -> list[tuple[Split, FoldResult]]:
-    """The best that a constant answer can do: the class shares of the scored samples."""
-    scored = dataset.labels[np.concatenate([split.test for split in splits])]
-    shares = [np.mean(scored == name) for name in dataset.classes]
-    return [(s, FoldResult(s.test, np.tile(shares, (len(s.test), 1)), 0.0, 0.0)) for s in splits]
-
-
-def _predictions(dataset: Dataset, folds: Folds) -> pd.DataFrame:
-    classes, parts = dataset.classes, []
+def _predictions(dataset: Dataset, folds: Folds, descriptors: pd.DataFrame) -> pd.DataFrame:
+    classes, positive, parts = dataset.classes, str(dataset.positive), []
     for model, own in folds.items():
         for split, (rows, probabilities, _, _, threshold, *_) in own:
             columns = {
@@ -217,22 +218,30 @@ def _predictions(dataset: Dataset, folds: Folds) -> pd.DataFrame:
                 "fold": split.fold,
                 "model": model,
                 "label": dataset.labels[rows],
-                **prediction_columns(probabilities, classes, str(dataset.positive), threshold),
+                **prediction_columns(probabilities, classes, positive, threshold),
             }
-            for name, values in dataset.subgroups.items():
-                is_taken = name in columns or name in ("flagged", "unfamiliar", "imputed")
-                columns[f"subgroup_{name}" if is_taken else name] = values[rows]
-            parts.append(pd.DataFrame(columns))
-    return pd.concat(parts, ignore_index=True)
+            parts.append(pd.DataFrame(columns, index=rows))
+    return pd.concat(parts).join(descriptors).reset_index(drop=True)
 
 
-def _test_to_train(dataset: Dataset, folds: Folds) -> float | None:
-    """The mean ratio of the sides' sizes, if there are models to compare on the same splits."""
-    first, *others = ([split for split, _ in own] for own in folds.values())
-    pairs = (pair for splits in others for pair in zip(first, splits, strict=True))
-    if not others or not all(np.array_equal(a.test, b.test) for a, b in pairs):
-        return None
-    return float(np.mean([len(s.test) / dataset.is_original[s.train].sum() for s in first]))
+def _are_shared(splits: list[list[Split]]) -> bool:
+    """Whether all models are tested on the same samples, split by split."""
+    pairs = (pair for own in splits[1:] for pair in zip(splits[0], own, strict=True))
+    return all(np.array_equal(first.test, other.test) for first, other in pairs)
+
+
+def _predictors(dataset: Dataset) -> dict[str, Any]:
+    """What the models saw: images or not, and each column's categories and missing cells."""
+    has_images = dataset.inputs.has_images
+    table: Features | None = dataset.clinical if has_images else dataset.inputs.as_table()
+    if table is None:
+        return {"images": True, "columns": {}}
+    missing = table.gaps().sum()
+    columns = {
+        name: {"categories": categories, "missing": int(missing[name])}
+        for name, categories in table.schema.items()
+    }
+    return {"images": has_images, "columns": columns}
 
 
 def _costs(results: list[FoldResult], model: Path, parameters: int | None) -> dict[str, Any]:
@@ -240,6 +249,8 @@ def _costs(results: list[FoldResult], model: Path, parameters: int | None) -> di
         "train_seconds": float(np.mean([result.train_seconds for result in results])),
         # The median leaves out the one fold that compiled.
         "seconds_per_sample": float(np.median([r.predict_seconds / len(r.rows) for r in results])),
-        "model_bytes": sum(p.stat().st_size for p in model.iterdir() if p.name not in MEMORY_FILES),
+        "model_bytes": sum(
+            p.stat().st_size for p in model.rglob("*") if p.is_file() and p.name not in MEMORY_FILES
+        ),
         "parameters": parameters,
     }

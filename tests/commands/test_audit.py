@@ -26,7 +26,7 @@ def test_audit_finds_each_kind_of_fault(tmp_path, cli):
     assert findings["official_split"]["test_with_group_in_training"] == ["test/malignant/copy.png"]
     assert (findings["blank"], len(findings["unreadable"])) == (["train/benign/blank.png"], 1)
     samples = pd.read_csv(tmp_path / "out/samples.csv")
-    assert (list(samples), samples["group"].nunique()) == (["id", "label", "group"], 4)
+    assert (list(samples), samples["group"].nunique()) == (["id", "label", "group", "fold"], 4)
     page = (tmp_path / "out/report.html").read_text()
     assert (page.count("<img"), page.count("<i>")) == (2, 0)
 

@@ -12,7 +12,7 @@ from small import quick
 from mammojax import evaluate, run
 from mammojax.evaluation import comparisons, intervals, score_models
 from mammojax.evaluation.breakdowns import score_subgroups
-from mammojax.report.summary import answer
+from mammojax.report.studies import study_of
 from mammojax.report.terminal import print_run
 
 PAIR = {"mean": nearest_mean, "bayes": lambda X, y: GaussianNB().fit(X, y).predict_proba}
@@ -118,5 +118,5 @@ def test_a_subgroup_with_one_positive_group_gets_no_interval(save, tmp_path, no_
         name: own["models"]["naive_bayes"]["auc"]["low"] for name, own in subgroups["site"].items()
     }
     assert lows["small"] is None and lows["large"] is not None
-    said = " ".join(answer(results.metrics | {"subgroups": subgroups}))
+    said = " ".join(study_of(results.metrics | {"subgroups": subgroups}).answer())
     assert "In 1 subgroup(s) the AUC has no interval" in said

@@ -48,3 +48,9 @@ def test_a_breast_counts_once_in_its_exam_and_a_lone_view_stands():
 def test_views_that_contradict_each_other_give_even_odds():
     _, combined = combine_probabilities(np.eye(3), {"breast": np.zeros(3, int)}, "breast")
     np.testing.assert_allclose(combined, 1 / 3)
+
+
+def test_the_tiniest_probabilities_keep_their_order():
+    p = 10.0 ** -np.array([200, 190, 90, 80, 40, 30])
+    _, combined = combine_probabilities(both(p), {"exam": np.array([0, 0, 1, 1, 2, 3])}, "exam")
+    assert (np.diff(combined[:, 1]) > 0).all()

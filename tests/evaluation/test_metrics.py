@@ -23,7 +23,10 @@ def test_metrics_match_scikit_learn_under_any_weights(seed, classes):
         weighted = sk.precision_recall_fscore_support(y, predicted, average="weighted", **kw)
         truth = np.eye(classes)[y]
         naive = np.tile(np.average(truth, axis=0, weights=w), (120, 1))
+        false_rate, true_rate, _ = sk.roc_curve(sick, score, drop_intermediate=False, **kw)
         expected = {
+            "sensitivity_at_90_specificity": true_rate[false_rate <= 0.1].max(),
+            "sensitivity_at_95_specificity": true_rate[false_rate <= 0.05].max(),
             "accuracy": sk.accuracy_score(y, predicted, **kw),
             "error_rate": sk.zero_one_loss(y, predicted, **kw),
             "balanced_accuracy": sk.balanced_accuracy_score(y, predicted, **kw),

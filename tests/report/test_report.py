@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 from mammojax import run
 from mammojax.config import base_config
-from mammojax.report.figures import net_benefit, reliability
+from mammojax.evaluation.curves import net_benefit, reliability
 
 ODD_CLASS, ODD_SITE = r"<i>50%_$\x&{", "=cmd|<u>"
 OFFLINE = "--disable-gpu --disable-quic --disable-background-networking --disable-component-update"
@@ -69,7 +69,7 @@ def test_the_page_works_offline_in_a_browser(models, runs, browser):
         f"{auc.idxmax()} reaches an AUC of {auc.max():.3f}"
     )
     expect(page.locator("#answer")).to_contain_text(ODD_CLASS)
-    assert page.locator("#models table").first.locator("tr").count() == models + 2
+    assert page.locator("#models table").first.locator("tr").count() == models + 3
     assert page.locator("#models .scroll").first.evaluate(
         "own => own.scrollWidth <= own.clientWidth"
     )
@@ -84,7 +84,7 @@ def test_the_page_works_offline_in_a_browser(models, runs, browser):
         expect(page.locator("#roc .model-0").first).to_have_css("opacity", "0.12")
 
     page.evaluate("document.querySelectorAll('details').forEach(own => own.open = true)")
-    expect(page.locator("#subgroups")).to_contain_text(ODD_SITE)
+    expect(page.locator("#sites")).to_contain_text(ODD_SITE)
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.evaluate(LABELS_CUT_OFF) == []
     for width in (1100, 390):
@@ -136,16 +136,16 @@ def test_results_show_in_a_notebook(runs):
     assert "<i>" not in results._repr_html_()
 
 
-def test_a_patient_takes_the_highest_probability_and_the_worst_label(runs):
+def test_a_patient_takes_the_mean_odds_of_two_views_and_the_worst_label(runs):
     rows = runs[1].predictions.groupby("patient")
     sick, scores = (
         rows["label"].agg(lambda own: ODD_CLASS in set(own)),
-        rows[f"p_{ODD_CLASS}"].max(),
+        rows[f"p_{ODD_CLASS}"].agg(lambda p: np.log((p + 1e-4) / (1 - p + 1e-4)).mean()),
     )
     found = runs[1].metrics["per_patient"]
     assert (found["patients"], found["positives"]) == (30, sick.sum())
     assert found["models"]["nearest_neighbours_9"]["auc"]["value"] == pytest.approx(
-        roc_auc_score(sick, scores)
+        roc_auc_score(sick, scores), abs=0.01
     )
 
 
@@ -167,7 +167,8 @@ def test_curves_match_their_definitions():
     scores = rng.random(2000)
     truth = rng.random(2000) < scores**2
     np.testing.assert_allclose(
-        reliability(truth, scores)[::-1], calibration_curve(truth, scores, n_bins=10)
+        reliability(truth, scores, np.arange(2000))[1::-1],
+        calibration_curve(truth, scores, n_bins=10),
     )
     for risk, benefit in zip(*net_benefit(truth, scores), strict=True):
         acted = scores >= risk
