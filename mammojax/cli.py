@@ -250,7 +250,7 @@ def _predict(words: list[str]) -> None:
     if args.training_data and not args.explain:
         parser.error("--training-data is for --explain")
 
-    from mammojax.commands.applying import Predictor
+    from mammojax.commands.applying import Predictor, apply
     from mammojax.commands.predict import predict_samples
     from mammojax.files import write_csv
     from mammojax.files.destination import Destination
@@ -266,16 +266,18 @@ def _predict(words: list[str]) -> None:
     if args.explain:
         from mammojax.commands import explain as explanation
 
-        explanation.require_explainable(predictor.base.model, folder)
+        base = predictor.base  # Of a stack, the image model is explained.
+        explanation.require_explainable(base.model, folder)
         explanations = Destination(folder, inputs, lambda _: True, is_folder=True)
     ids, applied, table = predict_samples(predictor, args.data, args.per, options=options)
     with destination.writing() as path:
         write_csv(path, table)
     print(f"Wrote {len(table)} prediction(s) to {args.out}", *applied.notes(), sep="\n")
     if args.explain:
+        applied = apply(base.model, applied.samples) if predictor.members else applied
         whose = " of the image model" * bool(predictor.members)
         with explanations.writing() as path:
-            explanation.explain(applied, ids, predictor, path, args.training_data)
+            explanation.explain(applied, ids, base.folder, path, args.training_data)
         print(f"Explanations{whose}: {folder / explanation.PAGE}")
 
 

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from mammojax.commands.applying import Applied, Predictor, apply
+from mammojax.commands.applying import Applied
 from mammojax.commands.predict import read_samples
 from mammojax.data.images.collection import ImageInfo, resize, thumbnail
 from mammojax.data.tables.features import feature_names
@@ -41,26 +41,24 @@ def require_explainable(model: Model, folder: Path) -> None:
 def explain(
     applied: Applied,
     ids: list[str],
-    predictor: Predictor,
+    model: str | Path,
     folder: Path,
     training_data: str | Path | None = None,
 ) -> None:
     """Write `PAGE` and the files behind it into `folder`, in place of earlier ones.
 
     Args:
-        predictor: that gave `applied`. Of a stack, the image model is explained.
+        model: the folder that `applied.model` came from.
         training_data: the model's training images. It keeps none, nor their ids, so similar cases
             are named and shown only if these are given.
     """
-    if predictor.members:
-        applied = apply(predictor.base.model, applied.samples)
     table = applied.table(ids)
     cases: list[dict[str, Any]] = [
         {**row, "p": row[f"p_{row['predicted']}"]} for row in table[:_MOST_SHOWN].to_dict("records")
     ]
     similar = None
     if applied.samples.has_images:
-        similar = _similar(applied, ids, load_training(predictor.base.folder), training_data)
+        similar = _similar(applied, ids, load_training(model), training_data)
 
     write_text(folder / PAGE, "")  # Marks the folder as ours, should the rest be cut short.
     for earlier in folder.iterdir():

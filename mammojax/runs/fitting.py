@@ -18,8 +18,8 @@ from mammojax.selection.splits import Split
 from mammojax.selection.thresholds import Scores, held_out_scores, training_scores
 
 _INNER_FOLDS = 3
-# A fit's own held-out scores serve a stack if they have this many samples of each class.
-_FEWEST_TO_STACK = 20
+# A fit's own held-out scores serve a stack if they have this many groups of each class.
+_FEWEST_TO_STACK = 30
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Fitter:
         """The fitted model, and its result with the screening threshold.
 
         Args:
-            to_stack: score training samples out of fold, up to this many of the rarest class.
+            to_stack: score training samples out of fold, until each class has this many groups.
         """
         rows, start = split.train, time.perf_counter()
         fitted = self.fit(estimator, X, rows)
@@ -86,10 +86,10 @@ class Fitter:
         enough: float,
     ) -> Scores:
         def rarest(rows: np.ndarray) -> int:
-            return int(np.bincount(y[rows], minlength=y.max() + 1).min())
+            return min(len(set(groups[rows][y[rows] == label])) for label in range(y.max() + 1))
 
-        held_out = held_out_scores(fitted)
-        if held_out and rarest(held_out.rows) >= min(_FEWEST_TO_STACK, np.bincount(y).min() / 2):
+        held_out, most = held_out_scores(fitted), rarest(np.arange(len(y)))
+        if held_out and rarest(held_out.rows) >= min(_FEWEST_TO_STACK, most / 2):
             return held_out
         rows, parts = np.arange(0), [np.empty((0, y.max() + 1))]
         for train, scored in splits.inner_splits(y, groups, _INNER_FOLDS, self.seed):

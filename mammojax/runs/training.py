@@ -37,8 +37,8 @@ from mammojax.training import checkpoints, hosts
 _log = logging.getLogger(__name__)
 # Splits that are fitted at the same time each copy the features.
 _MOST_BYTES_SIDE_BY_SIDE = 128 * 2**20
-# An image model's inner folds stop once they have scored this many samples of each class.
-_ENOUGH_TO_STACK = 100
+# An image model's inner folds stop once they have scored this many groups of each class.
+_ENOUGH_TO_STACK = 300
 
 
 @dataclass

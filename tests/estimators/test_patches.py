@@ -10,8 +10,8 @@ from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
+from mammojax.commands.applying import apply
 from mammojax.commands.explain import explain
-from mammojax.commands.predict import apply
 from mammojax.config import load_config
 from mammojax.data import load_dataset
 from mammojax.data.images.annotations import Annotation, Circle
