@@ -71,11 +71,13 @@ def untrusted(encoded: Encoder) -> list[str]:
 
 
 def versions_behind(encoded: Encoder) -> dict[str, str]:
-    """Of the installed distributions whose code is named."""
-    packages = {name.partition(".")[0] for name in encoded.code} - {"mammojax"}
+    """Of the installed distributions whose code is named or inherited from."""
+    bases = [base for code in encoded.code.values() for base in getattr(code, "__mro__", ())]
+    names = [*encoded.code, *(base.__module__ for base in bases)]
+    packages = {name.partition(".")[0] for name in names} - {"mammojax"}
     providers = (metadata.packages_distributions() if untrusted(encoded) else {}) | _DISTRIBUTIONS  # type: ignore[operator]
-    names = sorted(name for package in packages for name in providers.get(package, ()))
-    return {name: version for name in names if (version := installed(name))}
+    used = sorted(name for package in packages for name in providers.get(package, ()))
+    return {name: version for name in used if (version := installed(name))}
 
 
 def installed(distribution: str) -> str | None:

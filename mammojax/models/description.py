@@ -1,6 +1,7 @@
 """A fitted model in words, for a methods section."""
 
 import dataclasses
+import functools
 import inspect
 from contextlib import suppress
 from typing import Any
@@ -12,6 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from mammojax.estimators.adapters import CalibratedByGroup, LeadingComponents
+from mammojax.models.encoding import original_of
 from mammojax.models.inputs import ImageInput, TableInput
 from mammojax.models.user_classifier import UserClassifier
 
@@ -123,8 +125,12 @@ def _value(value: Any, fitted: Any, named: set[str]) -> str:
     if isinstance(value, list | tuple):
         items = ", ".join(_value(own, None, named) for own in value)
         return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
-    if hasattr(value, "__name__"):
-        return str(value.__name__)
+    if isinstance(value, functools.partial):
+        given = [_value(own, None, named) for own in value.args]
+        given += [f"{key} = {_value(own, None, named)}" for key, own in value.keywords.items()]
+        return f"{_value(value.func, None, named)}({', '.join(given)})"
+    if callable(value) and hasattr(code := original_of(value), "__name__"):
+        return str(code.__name__).replace("<lambda>", "a function")
     if dataclasses.is_dataclass(value):  # Such as a Linen module.
         settings = ", ".join(
             f"{field.name} = {_value(own, None, named)}"

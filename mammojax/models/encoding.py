@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import inspect
 import math
+import sys
 import warnings
 from collections.abc import Callable
 from contextlib import suppress
@@ -81,8 +82,8 @@ class Encoder:
             return {"jax": self(np.asarray(value))}
         if kind in (np.ndarray, np.memmap):
             return self._array(value)
-        if callable(value) and hasattr(value, "__name__"):
-            return {"code": self._name(value)}
+        if callable(value) and hasattr(code := original_of(value), "__name__"):
+            return {"code": self._name(code)}
         if isinstance(value, nn.Module):
             return {"module": self._name(kind), "fields": self(_given_fields(value))}
         return self._instance(value, *_taken_apart(value))
@@ -136,12 +137,25 @@ class Encoder:
         return node if state is None else node | {"state": self(state)}
 
 
+def original_of(code: Any) -> Any:
+    """Cloning an estimator copies JAX's wrapped functions. This is the one that was copied."""
+    if not type(code).__module__.startswith(("jax.", "jaxlib.")) or isinstance(code, type):
+        return code
+    # The copy of a compiled function has no name, but holds the function that was compiled.
+    named = code if hasattr(code, "__name__") else (code.__getstate__() or {}).get("fun", code)
+    home = sys.modules.get(getattr(named, "__module__", ""))
+    found = getattr(home, getattr(named, "__qualname__", getattr(named, "__name__", "")), None)
+    return found if type(found) is type(code) else named
+
+
 def _taken_apart(value: Any) -> tuple:
     for kind, take_apart in (_TAKEN_APART | copyreg.dispatch_table).items():
         if isinstance(value, kind):
             return tuple(take_apart(value))
     try:
-        return value.__reduce_ex__(4)
+        if isinstance(parts := value.__reduce_ex__(4), str):
+            raise TypeError(f"it is the global {parts}")
+        return parts
     except (TypeError, ValueError) as error:
         raise InputError(
             f"A {name_of(type(value))} cannot be saved: {first_line(error)}."

@@ -1,9 +1,11 @@
 """An estimator from its entry in a config, with every key checked."""
 
+import functools
 import inspect
 import pkgutil
 import re
 import warnings
+from types import FunctionType
 from typing import Any
 
 from sklearn.base import BaseEstimator, clone
@@ -73,7 +75,7 @@ def estimator_of(key: str, entry: Any, seed: int, other_keys: tuple[str, ...] = 
             check_parameters(part)
     except (ValueError, TypeError, AttributeError, RuntimeError) as error:
         raise InputError(f"{key}: {first_line(error)}") from error
-    require_storable(key, estimator)
+    require_storable(key, _without_factories(estimator))
     return estimator
 
 
@@ -83,6 +85,15 @@ def require_storable(key: str, value: Any) -> None:
         Encoder()(value)
     except InputError as error:
         raise InputError(f"{key}: {error}") from error
+
+
+def _without_factories(estimator: Any) -> Any:
+    """Once fitted, a `FlaxClassifier` stores the module that an unnamed factory builds."""
+    copy = clone(estimator)
+    for part in parts_of(copy):
+        if isinstance(vars(part).get("module"), FunctionType | functools.partial):
+            part.module = None
+    return copy
 
 
 def _constructed(kind: type, params: dict[str, Any]) -> Any:

@@ -61,7 +61,7 @@ _LIBRARY_CODE: dict[str, Callable[[Any, str], bool]] = {
     r"sklearn\.utils\.check_array|sklearn\.metrics\._scorer\.\w+Scorer": _is_defined_in,
     r"(xgboost|lightgbm)(\.basic|\.core|\.sklearn)?\.(Booster|(XGB|LGBM)\w+)": _is_class,
     r"(numpy|scipy\.special|jax\.numpy)\.\w+": _is_elementwise,
-    r"numpy\.(max|mean|median|min|nan_to_num|sum)": _is_defined_in,
+    r"(jax\.)?numpy\.(max|mean|median|min|nan_to_num|sum)": _is_defined_in,
     r"jax\.nn(\.initializers)?\.\w+|jax\.random\.wrap_key_data": _is_defined_in,
     r"jax\.lax\.(Precision|conv_general_dilated|dot_general)": _is_defined_in,
     r"flax\.(linen|nnx|core\.frozen_dict)(\.\w+)+": _is_class,

@@ -1,4 +1,5 @@
 import collections
+import copy
 import functools
 import json
 from pathlib import Path
@@ -62,6 +63,12 @@ def test_every_classifier_of_scikit_learn_loads_unasked_with_equal_answers():
         np.testing.assert_array_equal(*answers, err_msg=name)
         tried += 1
     assert tried > 30
+
+
+def test_a_copy_of_a_jax_function_is_stored_as_the_original():
+    functions = [jax.nn.relu, jax.nn.sigmoid, jax.nn.gelu, jnp.tanh, jnp.add, jnp.sum]
+    found = reloaded(copy.deepcopy(functions))
+    assert list(map(id, found)) == list(map(id, functions))
 
 
 def test_networks_of_library_layers_load_unasked():

@@ -22,7 +22,11 @@ MODELS = {"table": None, "masks": None, "images": ["hybrid", "knn", "wide_svm"]}
 
 if __name__ == "__main__":
     path = ARCHIVE.with_name(f"format2-sklearn-{sklearn.__version__}.tar.xz")
-    with tempfile.TemporaryDirectory() as scratch, chdir(scratch), tarfile.open(path, "w:xz") as out:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        chdir(scratch),
+        tarfile.open(path, "w:xz") as out,
+    ):
         shutil.unpack_archive(ARCHIVE, filter="data")
         for name, only in MODELS.items():
             config, data = load_config(f"configs/{name}.py"), f"data/{RUNS[name][0]}"
