@@ -7,7 +7,6 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags
 
 from mammojax.selection.members import members_of, parts_of
-from mammojax.selection.sklearn_private import Estimator
 
 __all__ = ["SingleThreaded", "TakesImages", "Traits", "parts_of", "traits_of"]
 
@@ -42,8 +41,8 @@ class SingleThreaded:
 
 @runtime_checkable
 class _UsesBackbone(Protocol):
-    backbone: str
-    weights: str | None
+    @property
+    def pretrained_source(self) -> tuple[str, str | None]: ...
 
 
 class Traits(NamedTuple):
@@ -59,12 +58,11 @@ class Traits(NamedTuple):
 def traits_of(estimator: Any) -> Traits:
     """The traits of any estimator, `Pipeline` or search."""
     parts = list(parts_of(estimator))
-    ours = [part for part in parts if isinstance(part, Estimator)]
     return Traits(
         *_inputs(estimator),
         _handles_missing(estimator),
         all(map(_is_single_threaded, parts)),
-        [(part.backbone, part.weights) for part in ours if isinstance(part, _UsesBackbone)],
+        [part.pretrained_source for part in parts if isinstance(part, _UsesBackbone)],
     )
 
 

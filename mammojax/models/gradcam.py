@@ -20,10 +20,9 @@ from mammojax.estimators.bases.image_network import ImageNetworkClassifier
 from mammojax.models.inputs import ImageInput
 from mammojax.models.inspection import classifier_inputs, leading_member
 from mammojax.models.saving import Model
-from mammojax.networks.backbones import BACKBONES
-from mammojax.networks.backbones.weights import load_weights
+from mammojax.networks.backbones.weights import load_backbone
 from mammojax.networks.transfer import Transfer, under_backbone
-from mammojax.training import Variables
+from mammojax.training import Network, Variables
 
 
 def grad_cams(
@@ -43,8 +42,8 @@ def grad_cams(
         directions = contrasts[:, 1:] if len(model.classes) == 2 else contrasts
     elif _is_linear_on_one_backbone(model.pipeline, inputs):
         ((name, path),) = inputs.backbones.items()
-        network = Transfer(BACKBONES[name].network)
-        variables = jax.device_put(under_backbone(load_weights(name, path)))
+        backbone, weights = load_backbone(name, path)
+        network, variables = Transfer(backbone), jax.device_put(under_backbone(weights))
         directions = _feature_weights(model.pipeline, np.asarray(X[:1]))[classes]
     else:
         return None
@@ -57,7 +56,7 @@ def grad_cams(
 
 @functools.partial(jax.jit, static_argnames="network")
 def _grad_cam(
-    network: nn.Module, variables: Variables, image: jax.Array, direction: jax.Array
+    network: Network, variables: Variables, image: jax.Array, direction: jax.Array
 ) -> jax.Array:
     """The last maps, weighed by the gradient of the outputs along `direction`."""
     maps = jnp.asarray(
@@ -76,7 +75,7 @@ def _contrasts(classes: int) -> np.ndarray:
 
 
 def _is_linear_on_one_backbone(pipeline: Pipeline, inputs: ImageInput) -> bool:
-    one_backbone = len(inputs.backbones) == 1 and inputs.pooled
+    one_backbone = len(inputs.names) == len(inputs.backbones) == 1 and inputs.pooled
     return one_backbone and "encode" not in pipeline.named_steps and hasattr(pipeline[-1], "coef_")
 
 

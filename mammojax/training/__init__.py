@@ -4,10 +4,11 @@ from mammojax.training.augmentation import Augmentation
 from mammojax.training.batches import Rows
 from mammojax.training.checkpoints import checkpoints
 from mammojax.training.compilation import cache_compilations
-from mammojax.training.trainer import Settings, Task, Trained, Variables, forward, train
+from mammojax.training.trainer import Network, Settings, Task, Trained, Variables, forward, train
 
 __all__ = [
     "Augmentation",
+    "Network",
     "Rows",
     "Settings",
     "Task",

@@ -62,14 +62,17 @@ class Checkpoint:
 
         leaves, path = [np.asarray(leaf) for leaf in jax.tree.leaves(arrays)], self._folder
         described = {"notes": notes, "checksum": _checksum(leaves, notes)}
+        latest = orbax.training.preservation_policies.LatestN(1)
         try:
-            orbax.save(path / str(step), leaves, overwrite=True, custom_metadata=described)
+            with orbax.training.Checkpointer(
+                path, preservation_policy=latest, cleanup_tmp_directories=True
+            ) as checkpointer:
+                checkpointer.save(step, leaves, overwrite=True, custom_metadata=described)
         except (OSError, ValueError) as error:  # TensorStore reports a full disk as the latter.
             # Not through `hosts`, since the others may not have failed.
             for unfinished in path.glob(f"{step}.*"):
                 shutil.rmtree(unfinished, ignore_errors=True)
             raise write_failure(path, error) from error
-        _keep_only(path, step)
         self.exists, self._since = True, time.monotonic()
 
     def restore(self, like: Any) -> tuple[Any, dict[str, Any]] | None:
@@ -89,6 +92,7 @@ class Checkpoint:
             except Exception as error:  # Each of Orbax's parsers has errors of its own.
                 cause = str(error).partition("\n")[0][:200]
                 _log.warning("%s is damaged, so its steps are trained again: %s", path, cause)
+                hosts.by_leader(shutil.rmtree)(path)  # It would count as the latest.
                 continue
             _log.info("Resuming from step %d", step)
             self.exists = True
@@ -109,10 +113,3 @@ def _steps_in(folder: Path) -> list[int]:
     return sorted(
         (int(path.name) for path in folder.glob("*") if path.name.isdigit()), reverse=True
     )
-
-
-@hosts.by_leader
-def _keep_only(folder: Path, step: int) -> None:
-    for path in folder.glob("*"):
-        if path.name != str(step):
-            shutil.rmtree(path, ignore_errors=True)

@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
-from mammojax.commands.applying import apply
+from mammojax.commands.applying import Predictor, apply
 from mammojax.commands.explain import explain
 from mammojax.config import load_config
 from mammojax.data import load_dataset
@@ -27,8 +27,9 @@ from mammojax.models.inspection import embeddings
 from mammojax.models.new_samples import new_images
 from mammojax.models.recipe import Recipe
 from mammojax.models.saving import Model
-from mammojax.networks.backbones.dinov2 import PATCH, WIDTH
 from mammojax.selection import folds
+
+PATCH, WIDTH = 14, 384
 
 
 class Brightness:
@@ -52,7 +53,7 @@ class Brightness:
 def films(monkeypatch):
     """Breasts on the left or right of a dark film. Every second one has a small bright lesion."""
     monkeypatch.setattr(tokens, "FrozenBackbone", Brightness)
-    monkeypatch.setattr(patches, "load_weights", lambda *_: {})
+    monkeypatch.setattr(patches, "load_transformer", lambda _: (None, {}))
     rng, y = np.random.default_rng(0), np.arange(80) % 2
     X, masks = np.zeros((80, 128, 128), np.float32), np.zeros((80, 128, 128), np.uint8)
     for row, left in enumerate(rng.choice([0, 64], 80)):
@@ -128,7 +129,7 @@ def test_its_map_is_shown_as_a_lesion_map(films, tmp_path):
     model = Model(pipeline, inputs, ["a", "b"], "b", True, familiarity, None)
     memory = {"hashes": rows, "labels": y[rows], "groups": rows}
     np.savez(tmp_path / "training.npz", embeddings=embeddings(pipeline, X[rows]), **memory)
-    explain(apply(model, samples), ids, tmp_path, tmp_path / "out")
+    explain(apply(model, samples), ids, Predictor(tmp_path, model, {}), tmp_path / "out")
     names = sorted(path.name for path in tmp_path.glob("out/*.png"))
     assert names == ["1-0-lesion.png", "2-1-lesion.png", "3-2-lesion.png"]
     page = (tmp_path / "out/explanations.html").read_text()

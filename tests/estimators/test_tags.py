@@ -52,4 +52,4 @@ def test_traits(estimator, traits):
 def test_backbones_are_found_at_any_depth():
     members = ours.PatchClassifier("a.safetensors"), ours.FineTunedClassifier("vgg16")
     found = traits_of(make_pipeline(ours.ScreeningClassifier(*members))).backbones
-    assert sorted(found) == [("dinov2", "a.safetensors"), ("vgg16", None)]
+    assert sorted(found) == [("a.safetensors", None), ("vgg16", None)]

@@ -126,7 +126,11 @@ def _described(entry: Entry, finding: _Finding) -> Entry:
 
 
 def _breast(info: ImageInfo) -> np.ndarray:
-    """The largest bright object of the thumbnail, once tape and labels are worn away."""
+    """The largest bright object of the thumbnail, once tape and labels are worn away.
+
+    The normal crops are seeded draws from these pixels, so this outline defines the data set. The
+    finer `imaging.breast_mask` locates the same lesions, but would move nearly every normal crop.
+    """
     bright = (thumbnail(info) > 20).astype(np.uint8)
     _, objects, stats, _ = cv2.connectedComponentsWithStats(
         cv2.morphologyEx(bright, cv2.MORPH_OPEN, np.ones((9, 9), np.uint8))

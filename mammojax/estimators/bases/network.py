@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 from scipy.optimize import minimize_scalar
@@ -178,7 +179,8 @@ def _logit_count(classes: int) -> int:
 
 def cross_entropy(logits: jax.Array, targets: jax.Array) -> jax.Array:
     if logits.shape[1] == 1:
-        return optax.sigmoid_binary_cross_entropy(logits[:, 0], targets)
+        margins = jnp.where(targets == 1, logits[:, 0], -logits[:, 0])
+        return optax.sigmoid_binary_cross_entropy(margins, jnp.ones_like(margins))
     return optax.softmax_cross_entropy(logits, jax.nn.one_hot(targets, logits.shape[1]))
 
 

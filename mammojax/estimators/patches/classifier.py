@@ -22,9 +22,7 @@ from mammojax.estimators.bases.image_network import COMPUTE_DTYPE, as_images
 from mammojax.estimators.bases.network import at_least
 from mammojax.estimators.patches.probes import FoldProbes, Probes, Sums
 from mammojax.estimators.tags import TakesImages
-from mammojax.features.tokens import token_records
-from mammojax.networks.backbones.dinov2 import PATCH
-from mammojax.networks.backbones.weights import load_weights
+from mammojax.features.tokens import load_transformer, token_records
 from mammojax.selection.folds import grouped_splits
 from mammojax.selection.sklearn_private import check_parameters
 
@@ -47,7 +45,7 @@ class PatchClassifier(TakesImages, Classifier):
     learns from what the stage before gave out of fold, by group.
 
     Args:
-        weights: the safetensors file of facebook/dinov2-small; by default, from the hub.
+        weights: a DINOv2 or ViT, as a hub name, a file or a folder; by default, DINOv2-small.
         tile_size: side of the squares that the backbone sees.
         films: whether the images are whole mammograms, which are cropped to the breast and cut
             into tiles. By default, they are if most of the training images have a dark background.
@@ -64,13 +62,13 @@ class PatchClassifier(TakesImages, Classifier):
     __metadata_request__fit: ClassVar = {"groups": True, "lesions": True}
     constraints: ClassVar = {
         "weights": [str, None],
-        "tile_size": [at_least(PATCH)],
+        "tile_size": [at_least(1)],
         "films": ["boolean", None],
         "use_lesions": ["boolean"],
         "compute_dtype": COMPUTE_DTYPE,
         "random_state": ["random_state"],
     }
-    backbone = "dinov2"
+    architecture_: str | None = None  # Saved model format 1 stored none: it is DINOv2-small.
 
     def __init__(
         self,
@@ -89,6 +87,11 @@ class PatchClassifier(TakesImages, Classifier):
         self.compute_dtype = compute_dtype
         self.random_state = random_state
 
+    @property
+    def pretrained_source(self) -> tuple[str, None]:
+        """The arguments of `load_backbone`."""
+        return self.weights or "dinov2", None
+
     def fit(self, X: Any, y: Any, groups: Any = None, lesions: Any = None) -> Self:
         """Train on (samples, height, width) images in [0, 1].
 
@@ -105,7 +108,7 @@ class PatchClassifier(TakesImages, Classifier):
         if any(len(set(targets[rest])) < max(2, len(self.classes_)) for rest, _ in folds):
             raise InputError("Training needs two classes or more, each in two groups or more.")
         self.films_ = _are_films(images) if self.films is None else self.films
-        self.backbone_ = load_weights(self.backbone, self.weights)
+        self.architecture_, self.backbone_ = load_transformer(self.weights)
         records = self._records(images)
 
         parts = [Sums.empty(len(self.classes_), records[0]["tokens"].shape[-1]) for _ in folds]
@@ -160,7 +163,12 @@ class PatchClassifier(TakesImages, Classifier):
 
     def _records(self, images: Any) -> Sequence[np.ndarray]:
         return token_records(
-            images, self.backbone_, self.films_, self.tile_size, self.compute_dtype
+            images,
+            self.backbone_,
+            self.films_,
+            self.tile_size,
+            self.compute_dtype,
+            self.architecture_,
         )
 
     def _codes(self, pooled: np.ndarray) -> np.ndarray:
@@ -178,6 +186,15 @@ class PatchClassifier(TakesImages, Classifier):
         described = (_describe(record, [self.probes_])[0] for record in self._records(as_images(X)))
         pooled, peaks = map(np.array, zip(*described, strict=True))
         return self._codes(pooled), peaks
+
+    def frozen_features(self, X: Any) -> np.ndarray:
+        """Each image's class token, and its patch tokens' maximum and mean. It needs no fit."""
+        images = as_images(X)
+        films = _are_films(images) if self.films is None else self.films
+        architecture, weights = load_transformer(self.weights)
+        settings = films, self.tile_size, self.compute_dtype, architecture
+        records = token_records(images, weights, *settings)
+        return np.array([_describe(record, [None])[0][0] for record in records], np.float32)
 
     def embed(self, X: Any) -> np.ndarray:
         """The pooled tokens' principal components: (samples, features)."""
