@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 
-from mammojax.commands.applying import Predictor, apply
+from mammojax.commands.applying import apply
 from mammojax.commands.explain import explain
 from mammojax.config import load_config
 from mammojax.data import load_dataset
@@ -129,7 +129,7 @@ def test_its_map_is_shown_as_a_lesion_map(films, tmp_path):
     model = Model(pipeline, inputs, ["a", "b"], "b", True, familiarity, None)
     memory = {"hashes": rows, "labels": y[rows], "groups": rows}
     np.savez(tmp_path / "training.npz", embeddings=embeddings(pipeline, X[rows]), **memory)
-    explain(apply(model, samples), ids, Predictor(tmp_path, model, {}), tmp_path / "out")
+    explain(apply(model, samples), ids, tmp_path, tmp_path / "out")
     names = sorted(path.name for path in tmp_path.glob("out/*.png"))
     assert names == ["1-0-lesion.png", "2-1-lesion.png", "3-2-lesion.png"]
     page = (tmp_path / "out/explanations.html").read_text()
