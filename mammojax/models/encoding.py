@@ -6,13 +6,10 @@ An instance is stored as its class's name and its state, as `copy` would take it
 
 import copyreg
 import dataclasses
-import functools
 import inspect
 import math
 import sys
-import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from types import MappingProxyType
 from typing import Any
 
@@ -21,11 +18,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-import sklearn
 from sklearn.base import BaseEstimator
 
 from mammojax.errors import InputError, first_line
 from mammojax.files.user_code import name_of, source_digest
+from mammojax.models.sklearn_versions import TREE, current_state, current_tree
 from mammojax.models.stored_names import stored_name
 
 Arrays = dict[str, np.ndarray]
@@ -220,6 +217,11 @@ class Decoder:
             self._find(node.get("call") or node["new"]),
             self(node.get("arguments", [])),
         )
+        if name_of(make) == TREE:
+            arguments, state = current_tree(arguments, self(node["state"]))
+            _set_state(tree := make(*arguments), state)
+            self._instances[node["id"]] = tree
+            return tree
         value = make(*arguments) if "call" in node else make.__new__(make, *arguments)
         self._instances[node["id"]] = value
         for item in self(node.get("items", [])):
@@ -233,7 +235,7 @@ class Decoder:
 
 def _set_state(value: Any, state: Any) -> None:
     if isinstance(value, BaseEstimator) and isinstance(state, dict):
-        state = _up_to_date(type(value), state)
+        state = current_state(type(value), state)
     if hasattr(type(value), "__setstate__"):
         value.__setstate__(state)
         return
@@ -242,31 +244,3 @@ def _set_state(value: Any, state: Any) -> None:
         vars(value).update(attributes)
     for name, own in slots.items():
         object.__setattr__(value, name, own)
-
-
-def _up_to_date(kind: type, state: dict[str, Any]) -> dict[str, Any]:
-    """An estimator's state, with what the installed version of its class expects beside it."""
-    if kind.__module__.startswith("mammojax."):
-        return _default_parameters(kind) | state
-    is_sklearns = kind.__module__.startswith("sklearn.")
-    if not is_sklearns or state.get("_sklearn_version") == sklearn.__version__:
-        return state
-    is_fitted = any(key.endswith("_") for key in state)
-    added = _default_parameters(kind) | (_private_attributes(kind) if is_fitted else {})
-    return added | state | {"_sklearn_version": sklearn.__version__}
-
-
-@functools.cache
-def _default_parameters(kind: type) -> dict[str, Any]:
-    parameters = inspect.signature(kind).parameters.items()
-    return {name: own.default for name, own in parameters if own.default is not own.empty}
-
-
-@functools.cache
-def _private_attributes(kind: type) -> dict[str, Any]:
-    """Those that `fit` sets under the installed scikit-learn, from a fit on a few made-up rows."""
-    with suppress(Exception), warnings.catch_warnings():  # Not every class fits by its defaults.
-        warnings.simplefilter("ignore")
-        fitted = kind().fit(np.random.default_rng(0).random((12, 2)), np.arange(12) % 2)
-        return {name: own for name, own in vars(fitted).items() if name.startswith("_")}
-    return {}

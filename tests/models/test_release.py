@@ -55,7 +55,7 @@ def test_a_saved_model_predicts_the_same(run, name):
 
 @pytest.mark.usefixtures("commands")
 @pytest.mark.filterwarnings("error::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("version", ["1.6.1", "1.9.1"])
+@pytest.mark.parametrize("version", ["1.6.1", "1.10.0"])
 def test_format_2_from_another_scikit_learn_predicts_the_same(version, tmp_path):
     archive = ARCHIVE.with_name(f"format2-sklearn-{version}.tar.xz")
     shutil.unpack_archive(archive, tmp_path, filter="data")
