@@ -20,10 +20,9 @@ from mammojax.networks.backbones.weights import load_backbone, names_a_backbone
 
 MAX_IMAGE_SIZE = 1024
 _PLAIN = ("pixels", "hog")
-IMAGE_FEATURES = (*_PLAIN, *BACKBONES)
 IMAGE_FEATURES_HELP = (
-    f"choose from {', '.join(IMAGE_FEATURES)}, or give a backbone's hub name, file or folder, or a "
-    "function from images to features"
+    f"choose from {', '.join([*_PLAIN, *BACKBONES])}, or give a backbone's hub name, file or "
+    "folder, or a function from images to features"
 )
 
 

@@ -116,11 +116,6 @@ def load_weights(name: str, path: str | Path | None = None) -> Weights:
     return load_backbone(name, path).weights
 
 
-def save_weights(weights: Weights, path: Path) -> None:
-    tensors = {key: _reordered(t, _TO_FILE) for kind in weights.values() for key, t in kind.items()}
-    path.write_bytes(safetensors.numpy.save(tensors))
-
-
 def _is_path(name: str) -> bool:
     path = Path(name)
     return bool(name) and (path.name != name or path.suffix == ".safetensors" or path.exists())
