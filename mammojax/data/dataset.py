@@ -107,6 +107,9 @@ class Dataset:
     given_folds: np.ndarray | None = None
     left_out: dict[str, int] = field(default_factory=dict)
 
+    def __str__(self) -> str:
+        return self.name
+
     def __len__(self) -> int:
         return len(self.ids)
 

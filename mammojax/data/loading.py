@@ -165,7 +165,6 @@ def _find_samples(
         needs_labels: None if they are not even to be read.
     """
     found = _open(source, options)
-    source = source if isinstance(source, str | Path) else source.name
     if isinstance(found, Path):
         raise InputError(f"{found}: this is one image. Pass the folder that holds the data set.")
     if options.table and not isinstance(found, Tree):

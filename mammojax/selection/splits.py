@@ -1,8 +1,6 @@
-"""Every split of the library: the two protocols, and the inner split of a fit."""
+"""Every split of the library: the protocols, and the inner split of a fit."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +8,6 @@ import numpy as np
 from mammojax.data.dataset import Dataset
 from mammojax.errors import InputError
 
-_groups_required = ContextVar("groups_required", default=False)
 _MANY_GROUPS_TO_A_FOLD = 10
 
 
@@ -72,21 +69,9 @@ def _draws(keys: np.ndarray, group_of: np.ndarray, seed: int) -> np.ndarray:
     return (least ^ salts[0]) * (salts[1] | np.uint64(1))
 
 
-@contextmanager
-def groups_required() -> Iterator[None]:
-    """Within this block, an inner split that is given no groups fails rather than leak."""
-    token = _groups_required.set(True)
-    try:
-        yield
-    finally:
-        _groups_required.reset(token)
-
-
 def inner_folds(labels: np.ndarray, groups: np.ndarray | None, folds: int, seed: int) -> np.ndarray:
     """`assign_folds` for a split inside a fit. Every such split comes through here."""
     if groups is None:
-        if _groups_required.get():
-            raise RuntimeError("An inner split was not given the run's groups; route them to it.")
         groups = np.arange(len(labels))
     return assign_folds(labels, groups, folds, seed)
 

@@ -3,7 +3,7 @@ import pytest
 
 from mammojax.data import load_dataset
 from mammojax.errors import InputError
-from mammojax.selection.splits import assign_folds, groups_required, inner_split, protocol_splits
+from mammojax.selection.splits import assign_folds, inner_split, protocol_splits
 
 
 def splits_of(dataset, protocol="grouped", folds=5, repeats=1, test_size=None):
@@ -51,11 +51,9 @@ def test_more_folds_than_groups_are_refused(patients, save):
         splits_of(load_dataset(save(patients)), folds=91)
 
 
-def test_inner_split_fails_without_a_runs_groups():
+def test_inner_split_without_groups_goes_by_sample():
     labels = np.arange(100) % 2
     assert len(inner_split(labels, None, 0.2, 0)[1]) == 20
-    with groups_required(), pytest.raises(RuntimeError, match="groups"):
-        inner_split(labels, None, 0.2, 0)
 
 
 def test_inner_split_holds_nothing_out_rather_than_lose_a_class():

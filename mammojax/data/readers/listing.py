@@ -64,6 +64,9 @@ class Listing:
     surveyed: list[ImageInfo | str] | None = None
     left_out: dict[str, int] = field(default_factory=dict)
 
+    def __str__(self) -> str:
+        return self.name
+
     def rows(self, rows: np.ndarray) -> "Listing":
         return replace(
             self,

@@ -60,6 +60,9 @@ class Sheet:
     has_header: bool
     notes: tuple[str, ...] = ()
 
+    def __str__(self) -> str:
+        return self.name
+
     def find(self, wanted: str, key: str) -> str:
         """The column that config key `key` names, whatever its case and spacing."""
         for name in self.cells:
