@@ -4,11 +4,12 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from mammojax.commands.compare import compare
     from mammojax.commands.evaluate import evaluate
     from mammojax.commands.predict import predict
     from mammojax.commands.run import run
 
-__all__ = ["evaluate", "predict", "run"]
+__all__ = ["compare", "evaluate", "predict", "run"]
 
 
 def __getattr__(name: str) -> object:

@@ -318,6 +318,31 @@ def _evaluate(words: list[str]) -> None:
     print_run(results.metrics, results.workdir)
 
 
+def _compare(words: list[str]) -> None:
+    parser = _parser(
+        "compare", "Compare finished runs, outside predictions and readers, paired by sample."
+    )
+    parser.add_argument(
+        "runs", nargs="+", metavar="RUN|FILE", help="a run's workdir, or a table of predictions"
+    )
+    parser.add_argument(
+        "--column",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a column of the first run's data with human readings, such as BI-RADS; repeatable",
+    )
+    parser.add_argument("--data", action="append", help="where that data is, if it has moved")
+    parser.add_argument("--workdir", help="folder for the outputs (default: under runs/)")
+    args = _parse(parser, words)
+
+    from mammojax.commands.compare import compare
+    from mammojax.report.terminal import print_run
+
+    results = compare(args.runs, args.column, args.workdir, args.data)
+    print_run(results.metrics, results.workdir)
+
+
 def _audit(words: list[str]) -> None:
     parser = _parser(
         "audit",
@@ -333,7 +358,8 @@ def _audit(words: list[str]) -> None:
     from mammojax.report.summary import describe_audit
 
     config = _config(None, overrides)
-    findings = audit(args.data, args.workdir, _data_options(config), args.hide_names)
+    options, folds = _data_options(config), config.folds
+    findings = audit(args.data, args.workdir, options, args.hide_names, config.seed, folds)
     print(*describe_audit(findings), *findings["unreadable"], sep="\n")
     print(f"Report: {args.workdir / 'report.html'}")
 
@@ -358,6 +384,7 @@ def _features(words: list[str]) -> None:
 
 _COMMANDS = {
     "audit": _audit,
+    "compare": _compare,
     "evaluate": _evaluate,
     "features": _features,
     "predict": _predict,

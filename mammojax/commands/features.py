@@ -11,7 +11,6 @@ from mammojax.data import DataOptions, load_dataset
 from mammojax.data.tables.feature_file import is_plain_export, write_feature_file
 from mammojax.errors import InputError, listing
 from mammojax.files.destination import Destination
-from mammojax.models.inputs import several
 from mammojax.models.preflight import require_devices
 from mammojax.models.recipe import Recipe
 from mammojax.training import cache_compilations, hosts
@@ -21,7 +20,7 @@ from mammojax.training import cache_compilations, hosts
 class _HasFrozenFeatures(Protocol):
     """An estimator with a frozen backbone of its own."""
 
-    backbone: str
+    weights: str | None
 
     def frozen_features(self, X: Any) -> np.ndarray: ...
 
@@ -51,13 +50,11 @@ def export_features(config: ConfigDict, data: list[str], out: Path, only: str | 
         data, options, [recipe.image_size] if recipe.image_size else [], needs_images=True
     )
     cache_compilations()
-    features = recipe.input_for(dataset, options.crops).of(dataset.inputs)
-    source = " and ".join(several(recipe.image_features))
+    feed = recipe.input_for(dataset, options.crops)
+    features, source = feed.of(dataset.inputs), " and ".join(feed.names)
     if extractor := _extractor(recipe):
-        features, source = (
-            extractor.frozen_features(features),
-            f"pooled {extractor.backbone} tokens",
-        )
+        features = extractor.frozen_features(features)
+        source = f"pooled {Path(extractor.weights or 'dinov2').name} tokens"
     made_by = f"{source} at {recipe.image_size} px"
 
     @hosts.by_leader

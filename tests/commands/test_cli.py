@@ -2,7 +2,11 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
+
+from mammojax.data import load_dataset
 
 
 def test_an_unknown_command_is_called_that(cli):
@@ -11,7 +15,7 @@ def test_an_unknown_command_is_called_that(cli):
     assert "unknown command 'predcit'. Did you mean predict?" in printed
 
 
-@pytest.mark.parametrize("command", [[], ["predict"], ["evaluate"]])
+@pytest.mark.parametrize("command", [[], ["predict"], ["compare"]])
 def test_help_loads_nothing_heavy(command):
     script = (
         "import atexit, sys; from mammojax.cli import main; "
@@ -31,6 +35,32 @@ def test_a_flag_file_holds_any_flag_and_later_ones_win(cli, save, tmp_path):
     assert (status, config["folds"], config["seed"]) == (0, 2, 4)
     assert "split 1 of 2" not in quiet
     assert "split 1 of 2" in cli("run", *words, f"--workdir={tmp_path / 'b'}")[1]
+
+
+def test_compare_takes_runs_and_columns(cli, patients, save, tmp_path):
+    patients["reading"] = (patients["shape"] + patients["texture"]).clip(1, 5).round().astype(int)
+    words = "--config=classical", "--only=naive_bayes", "--config.data.ignore=reading"
+    cli(*words, f"--data={save(patients)}", f"--workdir={tmp_path / 'run'}")
+    assert (
+        cli("compare", tmp_path / "run", "--column=reading", f"--workdir={tmp_path / 'c'}")[0] == 0
+    )
+    auc = json.loads((tmp_path / "c/metrics.json").read_text())["models"]["reading"]["auc"]["value"]
+    assert auc == pytest.approx(roc_auc_score(patients["diagnosis"], patients["reading"]))
+
+
+def test_features_exports_the_pooled_tokens_of_best(cli, seeded_weights, scans, tmp_path):
+    key, out = "--config.models.best", tmp_path / "best.npz"
+    words = (
+        f"{key}.image_size=32",
+        f"{key}.tile_size=28",
+        f"{key}.weights={seeded_weights('dinov2')}",
+    )
+    assert cli("features", "--config=best", f"--data={scans}", f"--out={out}", *words)[0] == 0
+    exported = load_dataset(out)
+    # The class token, and the maximum and mean of three layers' patch tokens.
+    assert exported.inputs.values.shape == (48, 7 * 384)
+    assert len(np.unique(exported.inputs.values, axis=0)) == 48
+    assert exported.groups.tolist() == load_dataset(scans).groups.tolist()
 
 
 def test_only_a_high_verbosity_shows_a_traceback(cli, tmp_path):
