@@ -14,7 +14,7 @@ from mammojax.evaluation.ranking import AT_SPECIFICITY
 
 RESAMPLES = 2000
 # Resamples are weighed in blocks of about this many numbers, which stay in the CPU's cache.
-_BLOCK = 2**17
+_BLOCK = 2**18
 # Each sample of a cross-validation also trains the other folds' models, which resampling cannot
 # see. In simulations that makes the true error about this much larger than the resampled one.
 REFITTING = 1.1

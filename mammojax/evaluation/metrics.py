@@ -22,7 +22,7 @@ class Scorer:
         positive: number of the class that is scored against the rest.
         flagged: whether each sample passed a screening threshold.
         groups: the column of the weights that each sample takes; by default, one of its own.
-        headlines_only: whether to give just the headline metrics, which is quicker.
+        headlines_only: whether to give just the `HEADLINE` metrics, which is quicker.
         scores: the ranking of a reader who gave no probabilities. `probabilities` then holds
             their one-hot decisions, or NaN if they made none.
     """
@@ -73,6 +73,11 @@ class Scorer:
     def totals(self, weights: np.ndarray) -> np.ndarray:
         """All that depends on the number of samples: a short row for each row of `weights`."""
         sums = weights[:, : len(self._summands)].astype(float) @ self._summands
+        if self._headlines_only:
+            unasked = np.full((len(weights), len(AT_SPECIFICITY) + 1), np.nan)
+            return np.column_stack(
+                [sums, unasked, self._ranking.auc(self._ranking.counts(weights))]
+            )
         others = [ranking.auc(ranking.counts(weights)) for ranking in self._other_rankings]
         return np.column_stack([sums, *self._ranking.metrics(weights), *others])
 
@@ -90,8 +95,7 @@ class Scorer:
                 **_probability_metrics(losses, actual, self._positive),
                 **_screening_metrics(flags, actual, self._positive),
             }
-        kept = (*HEADLINE, *RARE_HEADLINE) if self._headlines_only else metrics
-        return {key: metrics[key] for key in kept}
+        return {key: metrics[key] for key in HEADLINE} if self._headlines_only else metrics
 
 
 def _screening_metrics(

@@ -1,5 +1,6 @@
 """Every metric of a table of predictions: for its samples, levels, sites and subgroups."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +12,13 @@ from mammojax.evaluation.calibration import score_calibration
 from mammojax.evaluation.comparisons import compare_models
 from mammojax.evaluation.intervals import Estimate, estimate, score_models, score_splits
 from mammojax.evaluation.levels import LEVELS
+from mammojax.evaluation.metrics import HEADLINE, RARE_HEADLINE
 from mammojax.evaluation.predictions import prediction_columns
 
 # No model can have these names.
 BASELINE, SHORTCUTS = "/baseline", "/shortcuts"
+# The share of positives under which a disease counts as rare.
+_RARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -37,28 +41,40 @@ class Scoring:
 
     def __call__(self, table: pd.DataFrame, subgroups: list[str]) -> dict[str, Any]:
         """The part of metrics.json that follows from predictions alone."""
+        levels = {
+            level: breakdowns.at_level(table, level, self.classes, self.positive)
+            for level in breakdowns.levels_in(table)
+        }
+        labelled = levels.get(self.level, (table, self.classes))
+        is_rare = bool(0 < (labelled[0]["label"] == self.positive).mean() < _RARE)
+        score = functools.partial(self.headlines, is_rare=is_rare)
         metrics = self._in_full(table, self.classes) | dict.fromkeys(f"per_{own}" for own in LEVELS)
-        metrics["headline_level"], labelled = "sample", (table, self.classes)
-        for level in breakdowns.levels_in(table):
-            rows, classes = breakdowns.at_level(table, level, self.classes, self.positive)
-            if level == self.level:
-                scores, labelled = self._in_full(rows, classes), (rows, classes)
-                metrics["headline_level"] = level
-            else:
-                models = self.headlines(rows, classes)
-                scores = {"models": models, "shortcuts": models.pop(SHORTCUTS, None)}
+        for level, (rows, classes) in levels.items():
+            scores = (
+                self._in_full(rows, classes)
+                if level == self.level
+                else _shortcuts_apart({"models": score(rows, classes)})
+            )
             metrics[f"per_{level}"] = breakdowns.counts(rows, self.positive, f"{level}s") | scores
         predictions = table[table["model"] != SHORTCUTS]
         return metrics | {
-            "per_site": self._by_site(*labelled),
+            "headline_level": self.level if self.level in levels else "sample",
+            "rare_disease": is_rare,
+            "per_site": self._by_site(*labelled, score),
             "subgroups": breakdowns.score_subgroups(
-                predictions, subgroups, self.classes, self.positive, self.headlines
+                predictions, subgroups, self.classes, self.positive, score
             ),
             "folds": score_splits(predictions, self.classes, self.positive),
         }
 
-    def headlines(self, rows: pd.DataFrame, classes: list[str]) -> dict[str, dict[str, Estimate]]:
-        return score_models(rows, classes, self.positive, self.seed, self.cross_validated, True)[0]
+    def headlines(
+        self, rows: pd.DataFrame, classes: list[str], is_rare: bool = False
+    ) -> dict[str, dict[str, Estimate]]:
+        models, _ = score_models(
+            rows, classes, self.positive, self.seed, self.cross_validated, not is_rare
+        )
+        keys = (*HEADLINE, *RARE_HEADLINE) if is_rare else HEADLINE
+        return {name: {key: own[key] for key in keys} for name, own in models.items()}
 
     def _in_full(self, table: pd.DataFrame, classes: list[str]) -> dict[str, Any]:
         rows = pd.concat([table, self._majority_baseline(table, classes)], ignore_index=True)
@@ -87,10 +103,15 @@ class Scoring:
         shares = np.tile([np.mean(rows["label"] == name) for name in classes], (len(rows), 1))
         return rows.assign(model=BASELINE, **prediction_columns(shares, classes, self.positive))
 
-    def _by_site(self, table: pd.DataFrame, classes: list[str]) -> dict[str, Any] | None:
+    def _by_site(
+        self, table: pd.DataFrame, classes: list[str], score: breakdowns.Score
+    ) -> dict[str, Any] | None:
         if not self.has_sites or table["site"].nunique() < 2:
             return None
-        scored = breakdowns.score_subgroups(table, ["site"], classes, self.positive, self.headlines)
-        for own in scored["site"].values():
-            own["shortcuts"] = own["models"].pop(SHORTCUTS, None)
-        return {"sites": scored["site"], "spread": breakdowns.spread(scored["site"])}
+        parts = breakdowns.score_subgroups(table, ["site"], classes, self.positive, score)["site"]
+        sites = {name: _shortcuts_apart(own) for name, own in parts.items()}
+        return {"sites": sites, "spread": breakdowns.spread(sites)}
+
+
+def _shortcuts_apart(part: dict[str, Any]) -> dict[str, Any]:
+    return part | {"shortcuts": part["models"].pop(SHORTCUTS, None)}

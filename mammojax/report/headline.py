@@ -10,9 +10,6 @@ from mammojax.evaluation.intervals import negated
 from mammojax.evaluation.levels import LEVELS
 from mammojax.evaluation.metrics import HEADLINE, RARE_HEADLINE
 
-# The share of positives under which a disease counts as rare.
-_RARE = 0.1
-
 # Each model's metrics.
 Scores = dict[str, dict[str, Any]]
 
@@ -59,10 +56,7 @@ class Headline:
 
     @property
     def is_rare(self) -> bool:
-        data = self.metrics["data"]
-        if self.level == "sample":
-            return 0 < data["classes"][data["positive"]] < _RARE * data["samples"]
-        return 0 < self.block["positives"] < _RARE * self.block[f"{self.level}s"]
+        return self.metrics["rare_disease"]
 
     @property
     def columns(self) -> tuple[str, ...]:

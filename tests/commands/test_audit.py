@@ -3,6 +3,10 @@ import json
 import numpy as np
 import pandas as pd
 from pictures import texture, write, write_all, write_dicom
+from small import quick
+
+from mammojax import run
+from mammojax.audit import audit
 
 
 def test_audit_finds_each_kind_of_fault(tmp_path, cli):
@@ -59,3 +63,19 @@ def test_nothing_from_a_dicom_header_reaches_an_output(tmp_path, cli, monkeypatc
     assert "in 6 groups, by patient" in outputs[1][1]
     files = [path.read_bytes() for path in (tmp_path / "out").rglob("*") if path.is_file()]
     assert not any(b"SECRET" in content for content in [*files, str(outputs).encode()])
+
+
+def test_the_folds_of_an_audit_are_a_runs_and_can_be_given_back(
+    patients, save, tmp_path, no_report
+):
+    data, config = save(patients), quick("classical", only=["naive_bayes"])
+    audit(data, tmp_path / "audit", seed=3, folds=4)
+    samples = pd.read_csv(tmp_path / "audit/samples.csv", dtype={"id": str}, index_col="id")
+
+    def folds(workdir):
+        return run(config, data, tmp_path / workdir).predictions.set_index("id")["fold"].to_dict()
+
+    config.seed, config.folds = 3, 4
+    assert folds("seeded") == samples["fold"].to_dict()
+    config.seed, config.folds, config.data.fold = 0, 2, str(tmp_path / "audit/samples.csv")
+    assert folds("given") == samples["fold"].to_dict()
