@@ -168,3 +168,22 @@ def test_both_extensions_work_from_outside_the_checkout(scans, tmp_path):
         assert status == 0, printed
         again = pd.read_csv(tmp_path / f"{name}.csv", index_col="id").loc[own["id"]]
         np.testing.assert_allclose(again["p_malignant"], own["p_malignant"], atol=1e-4)
+
+
+def test_the_features_command_exports_a_function_beside_a_backbone(scans, tmp_path, cli):
+    folder = backbone_folder("transformers-resnet", tmp_path / "resnet")
+    config, out = tmp_path / "study.py", tmp_path / "features.npz"
+    config.write_text(
+        "from mammojax.config import base_config\n"
+        "def means(images): return images.mean(axis=(1, 2))[:, None]\n"
+        "def get_config():\n"
+        "    config = base_config()\n"
+        "    entry = {'estimator': 'GaussianNB', 'image_size': 32}\n"
+        f"    config.models.both = entry | {{'image_features': (means, {folder!r})}}\n"
+        "    return config\n"
+    )
+    status, printed = cli("features", f"--config={config}", f"--data={scans}", f"--out={out}")
+    assert status == 0
+    assert "33 features (study.means and " in printed
+    expected = means(np.asarray(load_dataset(scans).inputs.resized(32)))
+    np.testing.assert_allclose(np.load(out)["features"][:, :1], expected, rtol=1e-6)

@@ -1,6 +1,7 @@
 """Where a backbone's files are: on the Hugging Face hub, or on disk."""
 
 import json
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,7 @@ def is_on_hub(name: str) -> bool:
 
 
 def local_weights(source: str | Path) -> Path:
-    path = Path(source).expanduser()
+    path = Path(os.path.expanduser(source))  # noqa: PTH111 (pathlib raises for an unknown user)
     if path.is_dir():
         files = list(path.glob("*.safetensors"))
         return files[0] if len(files) == 1 else path / WEIGHTS

@@ -158,7 +158,7 @@ def _filled(network: Backbone, tensors: Tensors, label: str, name: str | None = 
         fault = "lacks or misshapes" if unfit else "also has"
         cause = f"it {fault} {listing(unfit or tensors, 3)}"
         if name is None:
-            raise Unsupported(f"for a {type(network).__name__}, {cause}")
+            raise Unsupported(f"read as {type(network).__name__}, {cause}")
         raise InputError(
             f"{label}: not timm's {name}; {cause}. For another size, name the file itself as the "
             "backbone."
