@@ -3,7 +3,7 @@
 python main.py --config=configs/papers/madugula2025.py --data=MIAS_FOLDER [--config.protocol=paper]
 
 The paper gives no settings, so these are ours. XGBoost and the SVM classify the same regions by
-the same texture as the RBF network. The CNN sees whole films.
+the same texture as the RBF network. The CNN sees whole mammograms.
 """
 
 from ml_collections import ConfigDict

@@ -4,7 +4,7 @@ python main.py --config=configs/papers/priyadarshni2024.py --data=FOLDER --confi
 
 To the models of `configs/autoencoder.py` it adds the enhanced ones on each backbone alone, and on
 pixels. The paper takes patches: on MIAS, add `--config.data.crops=true`. It reduces the features
-before it splits them; here the autoencoder sees only the training side.
+before it splits them; here the autoencoder sees only the training set.
 """
 
 from ml_collections import ConfigDict

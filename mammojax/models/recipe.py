@@ -8,7 +8,7 @@ from typing import Any
 
 import joblib
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier
+from sklearn.base import BaseEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sklearn.pipeline import Pipeline
@@ -29,7 +29,7 @@ from mammojax.models.inputs import (
     are_image_features,
     several,
 )
-from mammojax.models.user_classifier import UserClassifier
+from mammojax.models.user_classifier import UserClassifier, needs_adapter
 from mammojax.selection.folds import GroupedFolds
 from mammojax.selection.members import fit_member, takes
 
@@ -267,7 +267,7 @@ class Recipe:
         steps: list[tuple[str, BaseEstimator]] = []
         if not (on_images or traits_of(classifier).handles_missing):
             steps.append(("impute", SimpleImputer(strategy="median", keep_empty_features=True)))
-        if _needs_adapter(classifier):
+        if needs_adapter(classifier):
             classifier, prefix = UserClassifier(classifier), f"{prefix}estimator__"
         if on_images and self.regions is not None:
             classifier, prefix = self._on_regions(classifier, seed), f"{prefix}estimator__"
@@ -314,11 +314,6 @@ class Recipe:
 
 # The keys of an entry that are not the estimator's parameters.
 _DEFAULTS = {field.name: field.default for field in fields(Recipe)[2:]}
-
-
-def _needs_adapter(classifier: BaseEstimator) -> bool:
-    has_scores = hasattr(classifier, "predict_proba") or hasattr(classifier, "decision_function")
-    return not (is_classifier(classifier) and has_scores)
 
 
 def set_everywhere(estimator: BaseEstimator, parameter: str, value: Any) -> BaseEstimator:

@@ -89,6 +89,33 @@ class NeedsGroups(ClassifierMixin, BaseEstimator):
         return self.inner_.predict_proba(X)
 
 
+class Brightness(ClassifierMixin, BaseEstimator):
+    """Takes images, and sets none of scikit-learn's usual attributes."""
+
+    def __sklearn_tags__(self):
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array, tags.input_tags.three_d_array = False, True
+        return tags
+
+    def fit(self, X, y):
+        self.inner = GaussianNB().fit(X.mean(axis=(1, 2))[:, None], y)
+        return self
+
+    def predict(self, X):
+        return self.predict_proba(X).argmax(axis=1)
+
+    def predict_proba(self, X):
+        return self.inner.predict_proba(X.mean(axis=(1, 2))[:, None])
+
+
+@pytest.mark.usefixtures("no_report")
+def test_an_estimator_of_images_gets_an_array(scans, tmp_path):
+    results = run(config_of(m={"estimator": Brightness, "image_size": 16}), scans, tmp_path)
+    assert results.metrics["models"]["m"]["auc"]["value"] == 1
+    found = predict(tmp_path / "models/m", scans, trust=[Brightness])
+    assert (found["predicted"] == found["id"].str.partition("/")[0]).all()
+
+
 def test_classes_in_and_beside_a_config_train_resume_and_predict(patients, tmp_path, monkeypatch):
     (study := tmp_path / "project").mkdir()
     (study / "methods.py").write_text(CENTROIDS)
