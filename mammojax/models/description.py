@@ -6,6 +6,7 @@ import inspect
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
@@ -19,6 +20,7 @@ from mammojax.models.user_classifier import UserClassifier
 
 # These change no prediction, or are stated elsewhere.
 _UNSAID = ("n_jobs", "verbose", "verbosity", "progress", "random_state", "pos_label")
+_MOST_LISTED = 20
 # What a fit has settled, by the attribute that holds it.
 _SETTLED = {
     "n_parameters_": lambda count: count and f"{count:,} parameters",
@@ -48,7 +50,7 @@ def _inputs(inputs: TableInput | ImageInput) -> str:
         maps = "features" if inputs.pooled else "feature maps"
         seen = f"frozen {' and '.join(inputs.names)} {maps} ({inputs.compute_dtype}) of "
     elif inputs.sources:
-        seen = f"features from {' and '.join(inputs.names)} of "
+        seen = f"features from {' and '.join(inputs.names)} of ".replace("__main__.", "")
     kind = "lesion crops" if inputs.crops else "images"
     text = f"on {seen}{kind} resized to {inputs.size} \u00d7 {inputs.size} pixels"
     if inputs.contrast:
@@ -69,7 +71,10 @@ def _step(step: BaseEstimator, named: set[str]) -> str:
 
 def _estimator(estimator: Any, named: set[str]) -> str:
     if isinstance(estimator, CalibratedByGroup):
-        return f"{_estimator(estimator.estimator, named)} with Platt scaling"
+        scorer = estimator.estimator
+        if hasattr(estimator, "calibrated_") and not estimator.kernel_:  # Else, a stand-in.
+            scorer = estimator.calibrated_.calibrated_classifiers_[0].estimator
+        return f"{_estimator(scorer, named)} with Platt scaling"
     if isinstance(estimator, UserClassifier):
         return _estimator(getattr(estimator, "estimator_", estimator.estimator), named)
     if isinstance(estimator, Pipeline):
@@ -122,6 +127,8 @@ def _value(value: Any, fitted: Any, named: set[str]) -> str:
         return " and ".join(_estimator(member, named) for member in fitted)
     if isinstance(value, dict):
         return f"{{{', '.join(f'{k!r}: {_value(own, None, named)}' for k, own in value.items())}}}"
+    if isinstance(value, np.ndarray) and value.size <= _MOST_LISTED:
+        value = value.tolist()
     if isinstance(value, list | tuple):
         items = ", ".join(_value(own, None, named) for own in value)
         return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
