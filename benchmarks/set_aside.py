@@ -1,5 +1,6 @@
 """The third of each image set that the choices behind `configs/best.py` never saw."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,9 @@ from mammojax.data import Dataset, load_dataset
 
 def set_aside(dataset: Dataset, forced: np.ndarray | None = None) -> np.ndarray:
     """Whether each sample is set aside: the groups of `forced`, then seeded ones up to a third."""
+    if dataset.patients is None and dataset.inputs.has_images:
+        # The third was drawn from the groups of near-duplicates, and must stay the same.
+        dataset = replace(dataset, groups=dataset.duplicates)
     groups, first = np.unique(dataset.groups, return_index=True)
     chosen = np.isin(groups, [] if forced is None else dataset.groups[forced])
     order = np.random.default_rng(2027).permutation(len(groups))

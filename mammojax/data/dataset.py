@@ -127,7 +127,7 @@ class Dataset:
 
     @property
     def level(self) -> str:
-        """The largest unit within which no labels differ: "patient", "exam", "breast" or "image"."""
+        """The largest of "patient", "exam", "breast" and "image" within which no labels differ."""
         rows, classes = self.is_original, running_numbers(self.labels)
         for name, units in (
             ("patient", self.patients),

@@ -211,6 +211,11 @@ def test_missing_cells_and_categories(patients, save):
     assert values[:4, 3:].tolist() == [[0, 1], [1, 0], [0, 1], [0, 0]]
 
 
+def test_grades_with_letters_are_categories(patients, save):
+    frame = patients.assign(birads=np.resize([2, 3, 3, "4a", 5, ""], len(patients)))
+    assert read(save(frame)).inputs.schema["birads"] == ["2", "3", "4a", "5"]
+
+
 def test_copied_rows_share_a_group_but_coarse_lookalikes_do_not(patients, save):
     frame = patients.drop(columns="patient_id")
     assert read(save(pd.concat([frame, frame[:40]]))).group_count == len(frame)

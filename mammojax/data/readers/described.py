@@ -56,6 +56,7 @@ class Described:
     masks: dict[int, list[int]] = field(default_factory=lambda: defaultdict(list))
     boxes: dict[int, list[Box]] = field(default_factory=lambda: defaultdict(list))
     notes: list[str] = field(default_factory=list)
+    idle_rows: int = 0
 
 
 def files_in(cell: str) -> list[str]:
@@ -219,6 +220,7 @@ def _describe(
 
     found.notes += sheet.notes
     if len(idle := sheet.cells[column].iloc[np.setdiff1d(range(len(sheet.cells)), pairs["row"])]):
+        found.idle_rows = len(idle)
         found.notes.append(
             f"{len(idle)} of the {len(sheet.cells)} rows of {Path(sheet.name).name} have no image "
             f"here (line {listing(idle.index, 3)})."

@@ -149,6 +149,11 @@ def read_images(
     for clue in filter(is_shown, paths.clues):
         is_label = np.array_equal(running_numbers(clue.grouping), running_numbers(labels.values))
         roles.setdefault(clue.name, "label" if is_label else "not used" if clue.recurring else "id")
+    left_out = {
+        "masks": len(masks),
+        "images without a row": len(places) - len(kept),
+        "rows without an image": described.idle_rows if described else 0,
+    }
     listing_ = Listing(
         name,
         entries,
@@ -160,10 +165,7 @@ def read_images(
         fields=paths.fields,
         columns=columns_read,
         problems=problems,
-        left_out=dict(
-            tree.left_out()
-            + Counter({"masks": len(masks), "images without a row": len(places) - len(kept)})
-        ),
+        left_out=dict(tree.left_out() + Counter(left_out)),
         surveyed=[files.infos[places[row]] for row in kept],
     )
     if len(tables) == 1 and tables[0].join.by_file:

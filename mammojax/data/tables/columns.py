@@ -262,7 +262,17 @@ def _numbers(cells: pd.DataFrame) -> Numbers:
     # A look at some rows spares parsing long columns of text.
     _, likely = mostly_numbers(cells[:: max(1, len(cells) // _SAMPLED)], 0.2)
     numbers, names = mostly_numbers(cells[likely], 1)
-    return numbers._replace(values=numbers.values[names])
+    gaps = numbers.values[names].isna().any()
+    graded = {name for name in gaps.index[gaps] if _holds_grades(cells[name])}
+    return numbers._replace(values=numbers.values[[n for n in names if n not in graded]])
+
+
+def _holds_grades(cells: pd.Series) -> bool:
+    """Steps of a scale, some with a letter, as in BI-RADS: 2, 3, 4a, 4b."""
+    values = cells[~is_missing(cells)].drop_duplicates().head(MAX_CATEGORIES + 1)
+    is_lettered = values.str.fullmatch(r"\d ?[a-dA-D]")
+    is_step = is_lettered | values.str.fullmatch(r"\d(\.0)?") | values.str.lower().isin(NO_NUMBER)
+    return bool(is_lettered.any() and is_step.all())
 
 
 def _read_column(columns: Columns, name: str) -> None:
