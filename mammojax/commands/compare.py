@@ -180,7 +180,7 @@ def _notes_on_sources(
         )
     notes += [
         f"Category 0 of {own.name} ranks lowest, as its number does. In BI-RADS it means "
-        "incomplete, so the report also gives each AUC without those samples."
+        "incomplete, so the report also counts it as a recall, and gives each AUC without it."
         for own in entries
         if own.is_birads and "0" in own.categories
     ]

@@ -9,6 +9,7 @@ import pandas as pd
 from mammojax.evaluation.breakdowns import at_level, counts
 from mammojax.evaluation.intervals import count_trials, estimate, group_weights, widened
 from mammojax.evaluation.outside import Entry
+from mammojax.evaluation.outside.readings import BIOPSY_FROM
 from mammojax.evaluation.predictions import scores_of
 from mammojax.evaluation.ranking import Ranking
 from mammojax.evaluation.scoring import Scoring
@@ -17,7 +18,7 @@ from mammojax.evaluation.scoring import Scoring
 def score_readers(
     entries: list[Entry], predictions: pd.DataFrame, scoring: Scoring, level: str
 ) -> dict[str, Any]:
-    """For each entry without probabilities: its cuts at `level`, and all AUCs without BI-RADS 0."""
+    """For each entry without probabilities: its cuts at `level`, and what BI-RADS 0 changes."""
     positive = scoring.positive
 
     def combined(rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
@@ -28,26 +29,32 @@ def score_readers(
     readers, (table, _) = {}, combined(predictions)
     models = table[table[f"p_{positive}"].notna()]
     for entry in (own for own in entries if "score" in own.rows):
-        cuts, without_0 = dict(list(entry.categories.items())[1:]), None
+        own = table[table["model"] == entry.name]
+        scores, recall, without_0 = scores_of(own, positive), None, None
+        cuts = {name: scores >= value for name, value in list(entry.categories.items())[1:]}
         if entry.is_birads and "0" in entry.categories:
+            (recall,) = _operating_points(
+                own, [(scores == 0) | (scores >= BIOPSY_FROM)], models, scoring
+            )
             graded = predictions["id"].isin(entry.rows["id"][entry.rows["score"] > 0])
             if graded.any():
                 rows, classes = combined(predictions[graded])
                 without_0 = counts(rows, positive) | {"models": scoring.headlines(rows, classes)}
-        own = table[table["model"] == entry.name]
+        points = _operating_points(own, [*cuts.values()], models, scoring) if cuts else []
         readers[entry.name] = {
             "positive_from": entry.positive_from,
-            "cuts": score_cuts(own, models, cuts, scoring) if cuts else [],
+            "cuts": [{"at_least": name} | point for name, point in zip(cuts, points, strict=True)],
+            "recall": recall,
             "without_0": without_0,
         }
     return readers
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def score_cuts(
-    reader: pd.DataFrame, models: pd.DataFrame, cuts: dict[str, float], scoring: Scoring
+def _operating_points(
+    reader: pd.DataFrame, cuts: list[np.ndarray], models: pd.DataFrame, scoring: Scoring
 ) -> list[dict[str, Any]]:
-    """The operating point of each cut, at which a reading of that score or more is positive.
+    """The operating point of each cut, which says of each of the reader's rows if it is positive.
 
     A model's threshold is matched to the reader's sensitivity anew in each resample.
 
@@ -60,11 +67,11 @@ def score_cuts(
         truth = (rows["label"] == positive).to_numpy()
         return truth, scores_of(rows, positive), groups.get_indexer(rows["group"])
 
-    truth, scores, group_of = arrays(reader)
+    truth, _, group_of = arrays(reader)
     # A first cut that calls everything gives the size of each class.
-    calls = scores[:, None] >= np.array([-np.inf, *cuts.values()])
+    calls = [np.ones(len(reader), bool), *cuts]
     true_calls, false_calls = (
-        np.column_stack([np.bincount(group_of, own & kind) for own in calls.T])
+        np.column_stack([np.bincount(group_of, own & kind) for own in calls])
         for kind in (truth, ~truth)
     )
     rankings = defaultdict(list)
@@ -85,7 +92,6 @@ def score_cuts(
     trials = count_trials(reader, positive)
     return [
         {
-            "at_least": cut,
             "sensitivity": estimate(sensitivity[place], trials["sensitivity"]),
             "specificity": estimate(specificity[place], trials["specificity"]),
             "models": {
@@ -96,5 +102,5 @@ def score_cuts(
                 for name, own in zip(rankings, of_models, strict=True)
             },
         }
-        for place, cut in enumerate(cuts)
+        for place in range(len(cuts))
     ]

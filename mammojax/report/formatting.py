@@ -62,8 +62,8 @@ def joined(words: list[str]) -> str:
 
 
 def short_name(name: str) -> str:
-    """A data set's name, without the folders above it."""
-    return Path(name).name or name
+    """A data set's name, or those of a pool, without the folders above."""
+    return " + ".join(Path(own).name or own for own in name.split(" + "))
 
 
 def colour(rank: int) -> str:

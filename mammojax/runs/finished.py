@@ -71,21 +71,25 @@ class FinishedRun:
         keys = {
             key: own for key, own in self.record["config"].get("data", {}).items() if key != "fold"
         }
-        dataset = load_dataset(
-            data or self._sources(), DataOptions(**keys), needs_images=self.has_images
-        )
+        try:
+            dataset = load_dataset(
+                data or self._sources(), DataOptions(**keys), needs_images=self.has_images
+            )
+        except InputError as error:
+            raise InputError(
+                f"{self.path}: its data cannot be read again. {error} If it has moved, or the run "
+                "hid its name, say where it is with --data."
+            ) from error
         return without_names(dataset) if self.record.get("names_hidden") else dataset
 
-    def _sources(self) -> list[Path]:
+    def _sources(self) -> list[Any]:
         """A relative path was given from the current folder, or from one above the workdir."""
         name = self.record["data"]
-        for names in ([name], name.split(" + ")) if not self.record.get("names_hidden") else ():
+        for names in [name], name.split(" + "):
             for base in (Path(), *self.path.resolve().parents):
                 if all((base / own).exists() for own in names):
                     return [base / own for own in names]
-        raise InputError(
-            f"{self.path}: its data ({name}) is not found. Say where it is with --data."
-        )
+        return [name]  # A built-in name, perhaps.
 
 
 def _typed(cells: pd.DataFrame, classes: list[str]) -> pd.DataFrame:

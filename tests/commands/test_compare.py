@@ -12,6 +12,7 @@ from mammojax.commands.compare import compare
 from mammojax.config import base_config
 from mammojax.errors import InputError
 
+OTHER = {"benign": "malignant", "malignant": "benign"}
 GRADES = np.array(["2", "3", "4a", "4b", "4c", "5"])
 
 
@@ -100,6 +101,9 @@ def test_category_0_is_ranked_and_left_out_and_unread_samples_are_named(study, t
     assert auc_of(results, "linear") == pytest.approx(roc_auc_score(read["sick"], read["p"]))
     without = results.metrics["readers"]["unsure"]["without_0"]["models"]["unsure"]["auc"]
     assert without["value"] == pytest.approx(roc_auc_score(graded["sick"], graded["rank"]))
+    recalled = (read["unsure"] == "0") | (read["rank"] >= 2)
+    recall = results.metrics["readers"]["unsure"]["recall"]
+    assert recall["specificity"]["value"] == pytest.approx(1 - recalled[~read["sick"]].mean())
     (lacking,) = results.metrics["compared"]["lacking_ids"].values()
     assert sorted(lacking) == table["id"][20:25].tolist()
     assert lacking[0] in results.metrics["compared"]["notes"][0]
@@ -145,7 +149,10 @@ def test_outside_predictions_as_users_save_them(study, save, tmp_path, quickly, 
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda t: t.assign(label=t["label"].mask(t.index == 7, "normal")), "1 label.*case007"),
+        (
+            lambda t: t.assign(label=t["label"].mask(t.index == 7, t["label"].map(OTHER))),
+            "1 label.*case007",
+        ),
         (
             lambda t: t.assign(label=1 * (t["label"] == "benign")).rename(
                 columns={"p_malignant": "p"}

@@ -85,7 +85,7 @@ def test_characteristics_predictors_and_bands_describe_the_table(screening):
     assert list(bands) == ["under 50", "50 to under 60", "60 to under 70", "70 or more", ""]
     assert bands["50 to under 60"]["samples"] == table["age"].between(50, 59).sum()
     page = (results.workdir / "report.html").read_text()
-    assert page.count("too small to judge") == page.count("1 too small to judge") == 1
+    assert page.count("with too few samples") == page.count("1 with too few samples") == 1
 
 
 def test_the_flow_adds_up(screening):

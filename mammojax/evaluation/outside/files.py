@@ -183,8 +183,10 @@ def _check_labels(
     """
     given = given[given.index.isin(labels.index) & ~is_missing(given)]
     keys, own = given.map(value_key).to_numpy(), labels[given.index].to_numpy()
-    if set(keys) & set(map(value_key, set(labels))):
-        differs = keys != np.array([*map(value_key, own)])
+    if set(keys) & (names := set(map(value_key, set(labels)))):
+        # The run may have merged several classes into its negative one.
+        is_merged = ~np.isin(keys, [*names]) & (own != positive) & (len(names) == 2)
+        differs = (keys != np.array([*map(value_key, own)])) & ~is_merged
     elif set(keys) <= {"0", "1", "false", "true"} and not (names_classes and labels.nunique() == 2):
         differs = np.isin(keys, ["1", "true"]) != (own == positive)
     else:

@@ -18,7 +18,7 @@ _GRADE = re.compile(
     r"(?:bi-?rads|br|acr)?[-: ]*(?:category|cat)?[-:. ]*([0-6]|iv|vi?|i{1,3})-?([abc]?)"
 )
 _ANSWERS = {"yes": 1, "true": 1, "positive": 1, "no": 0, "false": 0, "negative": 0}
-_BIOPSY_FROM = 4
+BIOPSY_FROM = 4
 
 
 def read_readings(
@@ -57,7 +57,7 @@ def read_readings(
     if len(distinct) > _MOST_CATEGORIES:
         return Entry(name, source, rows)
     categories = {_category(value, None not in grades): float(value) for value in distinct}
-    cut = _BIOPSY_FROM if is_birads else distinct[1] if len(distinct) == 2 else np.inf
+    cut = BIOPSY_FROM if is_birads else distinct[1] if len(distinct) == 2 else np.inf
     positive_from = next((own for own, value in categories.items() if value >= cut), None)
     if positive_from:
         rows["is_called"] = scores >= cut

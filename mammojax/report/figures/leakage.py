@@ -24,7 +24,7 @@ def leakage_figure(metrics: dict[str, Any]) -> Figure:
         if arm["adds"]:
             axes.barh(row, max(0, auc["value"] - start), 0.62, left=start, color=_LEAKY)
         axes.plot([auc["low"], auc["high"]], [row, row], "|-", color="0.15", linewidth=1)
-        gain = f"  ({auc['value'] - start:+.2f})" if arm["adds"] else ""
+        gain = f"  ({auc['value'] - start:+z.2f})" if arm["adds"] else ""
         axes.text(1.02, row, f"{auc['value']:.2f}{gain}", va="center", color=colour, weight="bold")
     axes.axvline(0.5, **GUIDE)
     titles = [arm["title"] + " (leaky)" * arm["leaky"] for arm in arms.values()]

@@ -17,19 +17,23 @@ class ComparedStudy(Study):
         return answer(self.head) + cuts + self.notes()
 
     def _at_cut(self, reader: str, found: dict[str, Any]) -> list[str]:
-        cut = next(
-            (own for own in found["cuts"] if own["at_least"] == found["positive_from"]), None
-        )
-        if cut is None:
-            return []
+        points = {
+            f"From {own['at_least']} up": own
+            for own in found["cuts"]
+            if own["at_least"] == found["positive_from"]
+        }
+        points |= {"With 0 counted as a recall": found["recall"]} if found["recall"] else {}
+        return [f"{rule}, {self._matched(reader, point)}" for rule, point in points.items()]
+
+    def _matched(self, reader: str, cut: dict[str, Any]) -> str:
         model = next(name for name in self.head.names if name in cut["models"])
         matched = cut["models"][model]
-        return [
-            f"From {cut['at_least']} up, {reader} has a sensitivity of "
+        return (
+            f"{reader} has a sensitivity of "
             f"{in_words(cut['sensitivity'])} and a specificity of {in_words(cut['specificity'])}. "
             f"At that sensitivity, {model} has a specificity of {in_words(matched['specificity'])}"
             f", a difference of {in_words(matched['specificity_over_reader'])}."
-        ]
+        )
 
     def notes(self) -> list[str]:
         return self.metrics["compared"]["notes"]
