@@ -13,6 +13,7 @@ from mammojax.errors import InputError, listing
 from mammojax.evaluation.outside import Entry
 from mammojax.evaluation.outside.files import require_same_labels
 from mammojax.evaluation.predictions import prediction_columns, rest_of
+from mammojax.report.studies import study_of
 from mammojax.runs.finished import FinishedRun
 
 
@@ -118,7 +119,9 @@ def paired_dataset(runs: list[FinishedRun], entries: list[Entry], ids: pd.Index)
             if name in samples
         },
         synthetic=any(run.metrics["data"]["synthetic"] for run in runs),
-        left_out=data.get("left_out", {}),
+        left_out=dict(study_of(first.metrics).left_out())
+        if "headline_level" in first.metrics
+        else {},
     )
 
 

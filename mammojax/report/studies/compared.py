@@ -14,7 +14,13 @@ class ComparedStudy(Study):
 
     def answer(self) -> list[str]:
         cuts = [line for own in self.metrics["readers"].items() for line in self._at_cut(*own)]
-        return answer(self.head) + cuts + self.notes()
+        reversed_ = [
+            f"As it stands, {name} ranks worse than chance, so its AUC is no fair comparator. "
+            "Higher values must be more suspicious."
+            for name in self.metrics["readers"]
+            if (self.head.models[name]["auc"]["high"] or 1) < 0.5
+        ]
+        return answer(self.head) + reversed_ + cuts + self.notes()
 
     def _at_cut(self, reader: str, found: dict[str, Any]) -> list[str]:
         points = {
