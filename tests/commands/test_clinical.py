@@ -5,10 +5,14 @@ import pandas as pd
 import pytest
 from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from small import quick
 from studies import linear_config, write_study
 
 from mammojax import evaluate, predict, run
+from mammojax.data import load_dataset
 from mammojax.errors import InputError
+from mammojax.networks.backbones import weights
 from mammojax.runs import fitting
 from mammojax.selection.thresholds import Scores
 
@@ -107,6 +111,25 @@ def test_held_out_scores_spare_the_inner_folds_if_there_are_enough(count, source
     _, result = fitter.score_split(estimator, X, split, to_stack=np.inf)
     assert result.threshold_source == source
     assert sorted(result.inner_rows) == list(rows[20:][: count if count == 60 else None])
+
+
+@pytest.mark.usefixtures("no_report")
+@pytest.mark.parametrize(("name", "protocol"), [("best", "grouped"), ("cnn", "paper")])
+def test_models_of_whole_images_stack_with_a_category_on_three_classes(
+    name, protocol, seeded_weights, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(weights, "_download", seeded_weights)
+    config = quick(name, protocol)
+    config.data.features = ("lesion_type",)
+    results = run(config, "phantom", tmp_path)
+    sources = {own["source"] for own in results.metrics["screening"][f"{name}_image_only"]["folds"]}
+    assert sources == {"held out" if name == "best" else "cross-fitted"}
+    # The type of lesion tells only the normal images from the others.
+    for table in (
+        results.predictions.query("model == @name"),
+        predict(tmp_path / "models" / name, "phantom").assign(label=load_dataset("phantom").labels),
+    ):
+        assert roc_auc_score(table["label"] == "normal", table["p_normal"]) > 0.95
 
 
 def test_a_prediction_for_each_breast_is_the_middle_of_its_views(study, tmp_path, cli):

@@ -23,7 +23,7 @@ from mammojax.models.inputs import ImageInput, TableInput
 from mammojax.networks.backbones import weights
 from mammojax.runs import experiment, fitting, training
 from mammojax.runs.workdir import Workdir
-from mammojax.selection import splits
+from mammojax.selection import folds, splits
 
 pytestmark = pytest.mark.usefixtures("no_report")
 
@@ -88,6 +88,11 @@ def spy_on_fits(monkeypatch, dataset):
             stages[-1].inner_splits.append((groups, *sides))
             yield sides
 
+    def our_folds(original, labels, groups, *args):
+        fold_of = original(labels, groups, *args)
+        stages[-1].inner_splits += [(groups, fold_of != k, fold_of == k) for k in set(fold_of)]
+        return fold_of
+
     def their_split(original, splitter, X, y=None, groups=None):
         for sides in original(splitter, X, y, groups):
             stages[-1].inner_splits.append((groups, *sides))
@@ -97,6 +102,7 @@ def spy_on_fits(monkeypatch, dataset):
     wrap(TableInput, "of", all_inputs)
     wrap(ImageInput, "of", all_inputs)
     wrap(splits, "inner_splits", our_splits)
+    wrap(folds, "inner_folds", our_folds)
     wrap(Workdir, "save_fold", saved)
     wrap(training, "save_model", saved)
     # A LabelEncoder sees only the names of the classes.
