@@ -129,6 +129,7 @@ class UserNetwork:
         """The logits and, if `mutable`, the new values of all variables but the parameters."""
         key = rngs["dropout"] if rngs else jax.random.key(0)
         inputs, module = _LAYOUTS[self.layout](x), self.built(key)
+        state: Any
         if isinstance(module, nnx.Module):
             module = _nnx_restored(module, variables, key, train)
             options = _mode_arguments(module, train)
@@ -205,7 +206,9 @@ def _in_mode(module: nn.Module, train: bool) -> tuple[nn.Module, dict[str, Any]]
     options = _mode_arguments(module, train)
     names = {own.name for own in fields(module)} & _MODES.keys()
     # `merge_param` wants the mode from the attribute or from the argument, never from both.
-    attributes = {name: None if name in options else _MODES[name] == train for name in names}
+    attributes: dict[str, Any] = {
+        name: None if name in options else _MODES[name] == train for name in names
+    }
     return replace(module, **attributes), options
 
 

@@ -66,8 +66,8 @@ def test_results_by_subgroup(tmp_path):
     ("entry", "message"),
     [
         ({"estimator": "Forest"}, "choose from .*AdaBoost"),
-        ({"estimator": "SVC", "trees": 3}, "Invalid parameter 'trees'"),
-        ({"estimator": "SVC", "search": {"c": (1, 2)}}, r"search\.c must list values"),
+        ({"estimator": "SVC", "trees": 3}, "SVC takes no trees"),
+        ({"estimator": "SVC", "search": {"c": (1, 2)}}, "search: SVC takes no c"),
         ({"estimator": "SVC", "image_features": "sift"}, "choose from pixels"),
         ({"estimator": "KNeighborsClassifier", "n_neighbors": 999}, "cannot train on wdbc"),
     ],

@@ -40,7 +40,7 @@ def test_a_test_films_annotations_do_not_change_its_prediction(tmp_path, monkeyp
             for i, a in zip(dataset.ids, dataset.annotations, strict=True)
         ]
         changed = dataclasses.replace(dataset, annotations=tuple(kept))
-        monkeypatch.setattr(experiment, "load_dataset", lambda *_: changed)
+        monkeypatch.setattr(experiment, "load_dataset", lambda *_, **__: changed)
         return run(config, "phantom", tmp_path / name).predictions.set_index("id")
 
     annotated = predictions("all", set())
