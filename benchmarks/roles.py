@@ -19,7 +19,7 @@ from mammojax.data.problems import Problems
 from mammojax.data.readers.described import describe, joined
 from mammojax.data.readers.joining import Names
 from mammojax.data.readers.paths import read_paths
-from mammojax.data.tables.columns import read_columns
+from mammojax.data.tables.column_roles import read_columns
 from mammojax.data.tables.sheet import read_sheet
 
 

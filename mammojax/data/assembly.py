@@ -17,7 +17,7 @@ from mammojax.data.images.collection import ImageInfo, Images, resize, thumbnail
 from mammojax.data.problems import Problems
 from mammojax.data.readers.listing import Entry, Listing
 from mammojax.data.spelling import cell_key
-from mammojax.data.tables.columns import read_columns
+from mammojax.data.tables.column_roles import read_columns
 from mammojax.data.tables.features import Schema
 from mammojax.data.tables.reading import read_features
 from mammojax.data.tables.sheet import Sheet

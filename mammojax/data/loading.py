@@ -18,8 +18,9 @@ from mammojax.data.images.sources import FileSource, Source
 from mammojax.data.pooling import pool
 from mammojax.data.readers.breastmnist import download_breastmnist, read_breastmnist
 from mammojax.data.readers.cbis import read_cbis
+from mammojax.data.readers.companions import Files
 from mammojax.data.readers.described import joined, mask_columns
-from mammojax.data.readers.folders import Files, read_images
+from mammojax.data.readers.folders import read_images
 from mammojax.data.readers.joining import Names
 from mammojax.data.readers.listing import Listing
 from mammojax.data.readers.manifest import holds_features, listed_images

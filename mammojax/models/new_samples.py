@@ -6,8 +6,8 @@ from dataclasses import replace
 from mammojax.data.dataset import Dataset
 from mammojax.data.images.collection import Images, require_readable, survey
 from mammojax.data.loading import Data, find_images, find_table
-from mammojax.data.tables.columns import sample_ids
 from mammojax.data.tables.features import Features, Schema, match_features
+from mammojax.data.tables.headings import sample_ids
 from mammojax.data.tables.sheet import Sheet
 from mammojax.errors import InputError, listing
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mammojax.data.images.sources import LoadedSource
 from mammojax.data.readers.listing import Entry, Listing, incomplete
-from mammojax.data.tables.columns import side_of
+from mammojax.data.tables.headings import side_of
 from mammojax.errors import InputError
 from mammojax.files import cache_dir
 

@@ -18,7 +18,7 @@ from mammojax.data.readers.joining import Join, Names, join, names_files
 from mammojax.data.readers.tree import id_within
 from mammojax.data.spelling import column_key, without_suffix
 from mammojax.data.tables.boxes import box_columns, table_boxes
-from mammojax.data.tables.columns import patient_columns, side_of
+from mammojax.data.tables.headings import patient_columns, side_of
 from mammojax.data.tables.labels import Labels, label_candidates, read_labels
 from mammojax.data.tables.sheet import Sheet, is_missing
 from mammojax.errors import listing

@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,48 +11,22 @@ import pandas as pd
 
 from mammojax.data.classes import span
 from mammojax.data.dataset import DataOptions, running_numbers
-from mammojax.data.images.annotations import Annotation, Box, looks_like_mask
-from mammojax.data.images.collection import ImageInfo, survey, thumbnail
+from mammojax.data.images.annotations import Annotation
 from mammojax.data.images.sources import FileSource
 from mammojax.data.problems import Problems
+from mammojax.data.readers.companions import Files, sidecar_boxes, sidecar_key, tables_within
 from mammojax.data.readers.described import Described, describe, joined, mask_columns
 from mammojax.data.readers.joining import Names
 from mammojax.data.readers.listing import Entry, Listing, incomplete
-from mammojax.data.readers.masks import pair_masks
 from mammojax.data.readers.paths import Paths, is_shown, read_paths
 from mammojax.data.readers.tree import Tree
-from mammojax.data.tables.boxes import yolo_boxes
-from mammojax.data.tables.columns import read_columns
-from mammojax.data.tables.labels import Labels, label_candidates
-from mammojax.data.tables.sheet import TABLE_SUFFIXES, Sheet, read_sheet
+from mammojax.data.tables.column_roles import read_columns
+from mammojax.data.tables.labels import Labels
+from mammojax.data.tables.sheet import Sheet
 from mammojax.errors import InputError, listing
 
 _BUSI_STEM = re.compile(r"(benign|malignant|normal) \(\d+\)", re.IGNORECASE)
 _MASTERY_STEM = re.compile(r"img \(\d+\)(_\w+)?", re.IGNORECASE)
-_MOST_TABLES = 100
-
-
-class Files:
-    """A tree's images and masks, told apart by their content.
-
-    Args:
-        sizes: that will be asked for, to be cached in the one pass that decodes.
-    """
-
-    def __init__(self, tree: Tree, sizes: Sequence[int]) -> None:
-        self.paths = tree.images + tree.masks
-        self.names = Names([tree.id_of(path) for path in self.paths])
-        self.named_masks = set(range(len(tree.images), len(self.paths)))
-        self.infos = survey([FileSource(path) for path in tree.images], sizes)
-        self.flat, self.blank = set(self.named_masks), set()
-        for row, info in enumerate(self.infos):
-            if isinstance(info, ImageInfo) and looks_like_mask(small := thumbnail(info)):
-                self.flat.add(row)
-                self.blank.update([] if small.any() else [row])
-
-    def masks(self, listed: Sequence[int] = ()) -> dict[int, int | None]:
-        """Each mask's place, with its image's. A table has `listed` some as masks."""
-        return pair_masks(self.names.ids, self.flat, self.blank, {*self.named_masks, *listed})
 
 
 def read_images(
@@ -69,8 +42,8 @@ def read_images(
         needs_labels: None if a table's labels are not even to be read.
     """
     problems, files = Problems(table.name if table else str(tree.root)), Files(tree, sizes)
-    sidecars, notes = _sidecar_boxes(tree), tree.unread_notes()
-    sheets = [table] if table else _tables_within(tree, sidecars, options, notes)
+    sidecars, notes = sidecar_boxes(tree), tree.unread_notes()
+    sheets = [table] if table else tables_within(tree, sidecars, options, notes)
     sheets = [sheet.blanked(options.missing) for sheet in sheets]
     listed = [mask_columns(own, files.names, files.flat, tree.root, options) for own in sheets]
     masks = files.masks([row for own in listed for _, pairs in own for row in pairs["image"]])
@@ -130,7 +103,7 @@ def read_images(
     for at, row in enumerate(kept.tolist()):
         path = files.paths[places[row]]
         mask_rows = listed_masks.get(row) or own_masks.get(places[row], [])
-        boxes = listed_boxes.get(row) or (sidecars.get(_sidecar_key(path), []) if sidecars else [])
+        boxes = listed_boxes.get(row) or (sidecars.get(sidecar_key(path), []) if sidecars else [])
         sources = tuple(FileSource(files.paths[own]) for own in dict.fromkeys(mask_rows))
         marks = Annotation(masks=sources, boxes=tuple(dict.fromkeys(boxes)))
         entries.append(
@@ -154,7 +127,7 @@ def read_images(
         "images without a row": len(places) - len(kept),
         "rows without an image": described.idle_rows if described else 0,
     }
-    listing_ = Listing(
+    result = Listing(
         name,
         entries,
         notes + shortfall + _annotation_notes(entries, len(masks)),
@@ -171,8 +144,8 @@ def read_images(
     if len(tables) == 1 and tables[0].join.by_file:
         # In the table's order.
         first_rows = tables[0].join.pairs.groupby("image")["row"].min().reindex(kept)
-        listing_ = listing_.rows(np.argsort(first_rows.fillna(np.inf).to_numpy(), kind="stable"))
-    return listing_
+        result = result.rows(np.argsort(first_rows.fillna(np.inf).to_numpy(), kind="stable"))
+    return result
 
 
 def _labels(
@@ -187,49 +160,6 @@ def _labels(
     if clashes := sum(count for a, b, count in spans if a and b and not a & b):
         notes.append(f"For {clashes} image(s) the path gives another class; the table is followed.")
     return labels
-
-
-def _tables_within(
-    tree: Tree, sidecars: dict, options: DataOptions, notes: list[str]
-) -> list[Sheet]:
-    paths = [
-        path
-        for path in tree.others
-        if path.suffix.lower() in TABLE_SUFFIXES and _sidecar_key(path) not in sidecars
-    ]
-    if len(paths) > _MOST_TABLES:
-        paths = [path for path in paths if path.parent == tree.root][:_MOST_TABLES]
-    sheets = []
-    for path in paths:
-        try:
-            sheets.append(read_sheet(path, lambda sheet: label_candidates(sheet, options)))
-        except InputError as error:
-            # A damaged table of these images may hold their patients.
-            with path.open("rb") as file:
-                start = file.read(2**20).lower()
-            stems = (own.stem.lower().encode(errors="replace") for own in tree.images[:200])
-            is_table = path.suffix.lower() != ".txt"
-            if is_table and (
-                path.suffix.lower() != ".csv" or any(len(s) > 0 and s in start for s in stems)
-            ):
-                raise
-            notes += [f"Not used: {error}"] * is_table
-    return sheets
-
-
-def _sidecar_boxes(tree: Tree) -> dict[tuple[str, ...], list[Box]]:
-    """The boxes of each text file that is named as an image is, beside it or under `labels/`."""
-    texts = [path for path in tree.others if path.suffix.lower() == ".txt"]
-    images = set(map(_sidecar_key, tree.images)) if texts else set()
-    found = {}
-    for path in (path for path in texts if _sidecar_key(path) in images):
-        with suppress(OSError):
-            found[_sidecar_key(path)] = yolo_boxes(path) or []
-    return found
-
-
-def _sidecar_key(path: Path) -> tuple[str, ...]:
-    return *(part for part in path.parts[:-1] if part not in ("images", "labels")), path.stem
 
 
 def _annotation_notes(entries: list[Entry], mask_count: int) -> list[str]:

@@ -12,7 +12,7 @@ import pandas as pd
 from mammojax.data.identity.parts import path_slots
 from mammojax.data.problems import refusal
 from mammojax.data.spelling import cell_key, without_suffix
-from mammojax.data.tables.columns import is_named_id
+from mammojax.data.tables.headings import is_named_id
 from mammojax.data.tables.sheet import Sheet, is_missing
 from mammojax.errors import listing
 

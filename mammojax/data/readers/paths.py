@@ -14,7 +14,7 @@ from mammojax.data.identity.clues import Clue, Prior, looks_measured
 from mammojax.data.identity.parts import path_clues
 from mammojax.data.readers.names import original_of, patient_in
 from mammojax.data.spelling import runs, value_key, without_suffix
-from mammojax.data.tables.columns import side_of
+from mammojax.data.tables.headings import side_of
 from mammojax.data.tables.labels import MAX_CLASSES
 from mammojax.errors import InputError, listing
 

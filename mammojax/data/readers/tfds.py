@@ -8,7 +8,7 @@ from typing import Any
 from mammojax.data.images.sources import LoadedSource
 from mammojax.data.readers.cbis import read_descriptions
 from mammojax.data.readers.listing import Entry, Listing
-from mammojax.data.tables.columns import side_of
+from mammojax.data.tables.headings import side_of
 from mammojax.errors import InputError
 
 _CBIS = "curated_breast_imaging_ddsm"

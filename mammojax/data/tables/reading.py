@@ -13,7 +13,8 @@ from mammojax.data.identity.keys import find_keys
 from mammojax.data.problems import Problems
 from mammojax.data.spelling import cell_key, column_key
 from mammojax.data.tables.boxes import box_columns
-from mammojax.data.tables.columns import Columns, read_columns, sample_ids
+from mammojax.data.tables.column_roles import read_columns
+from mammojax.data.tables.columns import Columns
 from mammojax.data.tables.features import (
     MAX_CATEGORIES,
     Features,
@@ -22,6 +23,7 @@ from mammojax.data.tables.features import (
     match_features,
 )
 from mammojax.data.tables.giveaways import giveaway
+from mammojax.data.tables.headings import sample_ids
 from mammojax.data.tables.labels import read_labels
 from mammojax.data.tables.sheet import Sheet
 from mammojax.errors import listing
