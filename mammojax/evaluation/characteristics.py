@@ -25,7 +25,7 @@ def characteristics(dataset: Dataset) -> dict[str, Any]:
             "categories": {
                 name: _counts(values[own])
                 for name, values in dataset.subgroups.items()
-                if name not in dataset.measures and not np.array_equal(values, dataset.sites)
+                if name not in dataset.measures and not (values == dataset.sites).all()
             },
         }
 

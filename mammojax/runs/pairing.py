@@ -60,7 +60,9 @@ def shared_samples(
     entries: list[Entry], known: pd.Index
 ) -> tuple[pd.Index, dict[str, list[str]], dict[str, list[str]]]:
     """The ids that all entries have; by source, the `known` ones that it lacks, and its others."""
-    shared, lacking, others = known, {}, {}
+    lacking: dict[str, list[str]] = {}
+    others: dict[str, list[str]] = {}
+    shared = known
     for entry in entries:
         repeats = entry.rows["id"].value_counts(sort=False)
         own = repeats.index[repeats == entry.rows["repeat"].nunique()]
