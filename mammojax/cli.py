@@ -42,8 +42,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     _log.addHandler(handler)
     _log.propagate = False
     try:
-        # Early, since a flag file may hold `--config.KEY` flags, which no parser knows yet.
-        words = flags.FLAGS.read_flags_from_files(words, force_gnu=True)
+        words = _with_flag_files(words)
         is_named = bool(words) and not words[0].startswith("-")
         (_command(words[0]) if is_named else _run)(words[is_named:])
     except (InputError, TrainingError, OSError, flags.Error) as error:
@@ -58,6 +57,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         _log.setLevel(logging.INFO)
         flags.FLAGS["verbosity"].unparse()
     return 0
+
+
+def _with_flag_files(words: list[str]) -> list[str]:
+    """Read before parsing, since a file may hold `--config.KEY` flags that no parser knows yet."""
+    try:
+        return flags.FLAGS.read_flags_from_files(words, force_gnu=True)
+    except UnicodeDecodeError as error:
+        raise InputError(f"--flagfile names no UTF-8 text file: {error}.") from error
 
 
 def _command(name: str) -> Callable[[list[str]], None]:

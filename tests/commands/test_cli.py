@@ -66,5 +66,7 @@ def test_features_exports_the_pooled_tokens_of_best(cli, seeded_weights, scans, 
 def test_only_a_high_verbosity_shows_a_traceback(cli, tmp_path):
     assert "Traceback" in cli("--config=nothing", "--verbosity=1")[1]
     assert "Traceback" not in cli("--config=nothing")[1]
+    (tmp_path / "flags.txt").write_text("--config=kan", encoding="utf-16")
+    assert "no UTF-8 text file" in cli(f"--flagfile={tmp_path / 'flags.txt'}")[1]
     status, printed = cli(f"--flagfile={tmp_path / 'absent.txt'}")
     assert (status, "absent.txt" in printed, "Traceback" in printed) == (1, True, False)
