@@ -1,9 +1,10 @@
 """Time classical models beside a plain script: `python benchmarks/classical.py BUSI`.
 
-Each side is a new process that reads the data, cross-validates in five folds and refits on all of
-it. The script calibrates its SVM as mammojax does, and runs its folds on all cores. mammojax, with
-a warm cache and no screening threshold, also resamples intervals, saves the model and writes the
-report. The table is synthetic.
+Each contender is a new process that reads the data, cross-validates in five folds and refits on
+all of it. The script calibrates its SVM as mammojax does, and runs its folds on all cores. On
+pixels, mammojax precomputes the SVM's kernel, so the script is timed with and without that, and
+the ratio is to the faster. mammojax, with a warm cache and no screening threshold, also resamples
+intervals, saves the model and writes the report. The table is synthetic.
 """
 
 import sys
@@ -44,8 +45,12 @@ def plain(data: Path, name: str, size: int) -> None:
     else:
         X = pd.read_csv(data)
         y = X.pop("diagnosis")
-    svm = CalibratedClassifierCV(SVC(kernel="linear" if size else "rbf"), ensemble=False)
+    kernel = "linear" if size else "rbf"
+    if name == "precomputed":
+        X, kernel = (X := X.astype(float)) @ X.T, "precomputed"
+    svm = CalibratedClassifierCV(SVC(kernel=kernel), ensemble=False)
     model = {
+        "precomputed": svm,
         "svm": svm if size else make_pipeline(StandardScaler(), svm),
         "logistic_regression": make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
         "adaboost": AdaBoostClassifier(),
@@ -64,15 +69,18 @@ def main(images: Path, folder: Path) -> None:
     write_table(table := folder / "table.csv", 5690)
     measure(["audit", f"--data={images}", f"--workdir={folder / 'audit'}"], folder / "cache")
     print_setting("scikit-learn")
-    print_header("Model and data", "mammojax s", "Script s", "Ratio")
+    print_header("Model and data", "mammojax s", "Script s", "Precomputed kernel s", "Ratio")
     for title, (config, name, size) in CASES.items():
         data = images if size else table
         words = [f"--config={config}", f"--only={name}", "--config.sensitivity=None"]
         places = [f"--data={data}", f"--workdir={folder / title}"]
-        ours, start = measure(words + places, folder / "cache")[0], time.perf_counter()
-        subprocess.check_call([sys.executable, __file__, data, name, str(size)])
-        theirs = time.perf_counter() - start
-        print_row(title, f"{ours:.1f}", f"{theirs:.1f}", f"{theirs / ours:.1f}")
+        ours, theirs = measure(words + places, folder / "cache")[0], []
+        for peer in [name, "precomputed"] if size and name == "svm" else [name]:
+            start = time.perf_counter()
+            subprocess.check_call([sys.executable, __file__, data, peer, str(size)])
+            theirs.append(time.perf_counter() - start)
+        times = [f"{seconds:.1f}" for seconds in (ours, *theirs)]
+        print_row(title, *[*times, ""][:3], f"{min(theirs) / ours:.1f}")
 
 
 if __name__ == "__main__":

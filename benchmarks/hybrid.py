@@ -1,6 +1,6 @@
 """Time the 35M-parameter hybrid from files to metrics: `python benchmarks/hybrid.py FOLDER`.
 
-FOLDER is BUSI, or any folder of classes with one named `malignant`. Each side runs in a new
+FOLDER is BUSI, or any folder of classes with one named `malignant`. Each library runs in a new
 process with an empty cache: it reads the images, trains on an 80/20 split for `--epochs`, fits the
 forest and XGBoost, searches the vote's weights and scores the test images. mammojax also looks for
 duplicates, resamples intervals, saves the model and writes the report. PyTorch gets channels-last,

@@ -1,4 +1,4 @@
-"""Time the imaging chain beside SciPy, scikit-fuzzy and scikit-image.
+"""Time the segmentation pipeline beside SciPy, scikit-fuzzy and scikit-image.
 
 python benchmarks/imaging.py MIAS_FOLDER [FILMS_FOR_THE_PEER]
 
@@ -42,16 +42,16 @@ def peer(film: np.ndarray, all_pixels: bool) -> list[list[float]]:
     for y, x, sigma in blobs[: imaging.MOST_REGIONS].astype(int):
         window = tuple(slice(max(0, at - 3 * sigma), at + 3 * sigma + 1) for at in (y, x))
         seed, patch = (y - window[0].start, x - window[1].start), smooth[window]
-        ladder = imaging.threshold_ladder(centres, small.max())
+        thresholds = imaging.threshold_ladder(centres, small.max())
         stages = [
             segmentation.flood(patch >= threshold, seed, connectivity=1)
-            for threshold in [*ladder[ladder < patch[seed]], patch[seed]]
+            for threshold in [*thresholds[thresholds < patch[seed]], patch[seed]]
         ]
         region = max(stages, key=lambda s: slope[window][s & ~ndimage.binary_erosion(s)].mean())
         pixels = filtered[tuple(slice(s.start * SHRINK, s.stop * SHRINK) for s in window)]
-        greys = np.digitize(pixels, np.linspace(pixels.min(), pixels.max(), LEVELS))
+        quantised = np.digitize(pixels, np.linspace(pixels.min(), pixels.max(), LEVELS))
         angles = np.arange(4) * np.pi / 4
-        pairs = feature.graycomatrix(greys * enlarged(region), [1], angles, LEVELS + 1, True)
+        pairs = feature.graycomatrix(quantised * enlarged(region), [1], angles, LEVELS + 1, True)
         rows.append([feature.graycoprops(pairs[1:, 1:], name).mean() for name in PROPERTIES])
     return rows
 
@@ -78,7 +78,7 @@ def main(folder: Path, count: int) -> None:
 
     films = [read_image(paths[int(i)]) for i in np.linspace(0, len(paths) - 1, count)]
     own = min(seconds(ours, films) for _ in range(3)) / count
-    print_header("Chain", "Seconds a film", "Ratio")
+    print_header("Pipeline", "Seconds per film", "Ratio")
     print_row("mammojax", f"{own:.3f}", "")
     for name, all_pixels in {"Peer": True, "Peer, clustering 1 pixel in 16": False}.items():
         theirs = sum(seconds(peer, film, all_pixels) for film in films) / count

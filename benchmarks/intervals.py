@@ -1,4 +1,4 @@
-"""How often 95% intervals hold the truth: `python benchmarks/intervals.py [STUDIES]`.
+"""Coverage of the 95% intervals: `python benchmarks/intervals.py [STUDIES]`.
 
 Each study draws new patients with correlated samples, cross-validates a logistic regression and a
 forest, and refits them on all. The truth is a refitted model's score on 6,000 more patients.

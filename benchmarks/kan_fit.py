@@ -2,10 +2,12 @@
 
 Both train a network with one hidden layer of 16 on the same five folds, each in a new process with
 no cache of compilations. The clock covers scaling, fitting and predicting, and not the imports.
-pykan runs with `.speed()`, Adam and 200 full-batch steps, and without grid updates.
+Both make 200 full-batch passes with Adam and no validation set; pykan runs with `.speed()` and
+without grid updates. `defaults` is `KANClassifier()`, which makes fewer passes, so it has no ratio.
 """
 
 import contextlib
+import functools
 import io
 import json
 import subprocess
@@ -22,12 +24,20 @@ from mammojax.data import load_dataset
 from mammojax.selection.splits import protocol_splits
 
 FitPredict = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+PASSES, RATE = 200, 0.01
+EQUAL_PASSES = {
+    "epochs": PASSES,
+    "batch_size": None,
+    "learning_rate": RATE,
+    "validation_fraction": 0.0,
+}
 
 
-def mammojax() -> FitPredict:
+def mammojax(options: dict) -> FitPredict:
     from mammojax.estimators import KANClassifier
 
-    return lambda X, y, test: KANClassifier(random_state=0).fit(X, y).predict_proba(test)[:, 1]
+    model = KANClassifier(**options, random_state=0)
+    return lambda X, y, test: model.fit(X, y).predict_proba(test)[:, 1]
 
 
 def pykan() -> FitPredict:
@@ -49,13 +59,17 @@ def pykan() -> FitPredict:
         model = KAN([X.shape[1], 16, 1], device=device, **options).speed()
         loss = torch.nn.BCEWithLogitsLoss()
         with contextlib.redirect_stderr(io.StringIO()):
-            model.fit(data, opt="Adam", lr=0.01, steps=200, loss_fn=loss, update_grid=False)
+            model.fit(data, opt="Adam", lr=RATE, steps=PASSES, loss_fn=loss, update_grid=False)
         return torch.sigmoid(model(test_inputs))[:, 0].detach().cpu().numpy()
 
     return fit_predict
 
 
-CONTENDERS = {"mammojax": mammojax, "pykan": pykan}
+CONTENDERS = {
+    "defaults": functools.partial(mammojax, {}),
+    "mammojax": functools.partial(mammojax, EQUAL_PASSES),
+    "pykan": pykan,
+}
 
 
 def measure(name: str) -> list[float]:
@@ -73,7 +87,7 @@ def measure(name: str) -> list[float]:
 
 def main() -> None:
     print_setting("pykan", "torch")
-    runs = {name: [] for name in list(CONTENDERS)[: 2 if has("pykan") and torch_device() else 1]}
+    runs = {name: [] for name in list(CONTENDERS)[: 3 if has("pykan") and torch_device() else 2]}
     for name in [*runs] * 3:
         output = subprocess.check_output([sys.executable, __file__, name], text=True)
         runs[name].append(json.loads(output.splitlines()[-1]))
@@ -82,7 +96,8 @@ def main() -> None:
     for name, figures in medians.items():
         print_row(name, *(f"{figure:.3f}" for figure in figures))
     if "pykan" in medians:
-        print(f"\npykan takes {medians['pykan'][0] / medians['mammojax'][0]:.1f}x as long.")
+        times = medians["pykan"][0] / medians["mammojax"][0]
+        print(f"\nAt equal passes, pykan takes {times:.1f}x as long.")
 
 
 if __name__ == "__main__":

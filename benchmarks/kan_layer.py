@@ -2,15 +2,16 @@
 
 All three compute a cubic spline plus SiLU in float32, with no bias. The backward pass gives the
 gradients of the weights and of the inputs. jaxKAN runs its efficient `SplineLayer` under plain
-`jax.jit`, which is faster than `nnx.jit`. Both peers treat all knots as unequal, so one time
-serves for both kinds. A ratio is to the faster peer.
+`jax.jit`, which is faster than `nnx.jit`. Both peers support non-uniform knots, so the `adaptive`
+layer is the like-for-like one; `uniform` is the default layer. A ratio is to the fastest peer,
+pykan under `torch.compile` included.
 
 The floor is the bare product of (batch, in x splines) and (in x splines, out), with both of its
 gradients in the backward pass. Compilation includes tracing. Memory is the peak of one call beyond
 its arguments: XLA's plan for JAX, and the profiler's record for PyTorch.
 
-Eight fixed shapes are followed by eight drawn with `--seed`, each size log-uniformly. `--compiled`
-times pykan under `torch.compile` instead, which needs a C++ compiler and some minutes.
+Eight fixed shapes are followed by eight drawn with `--seed`, each size log-uniformly.
+`--no-compiled` skips `torch.compile`, which needs a C++ compiler and some minutes.
 """
 
 import argparse
@@ -83,12 +84,12 @@ def jax_passes(apply: Callable[..., jax.Array], *arguments: object) -> list[Pass
     return [prepared(apply), prepared(gradients)]
 
 
-def ours(x: np.ndarray, outputs: int, grid: int) -> list[Pass]:
+def uniform(x: np.ndarray, outputs: int, grid: int) -> list[Pass]:
     layer = KANLayer(outputs, grid_size=grid)
     return jax_passes(layer.apply, jax.jit(layer.init)(jax.random.key(0), x), x)
 
 
-def adapted(x: np.ndarray, outputs: int, grid: int) -> list[Pass]:
+def adaptive(x: np.ndarray, outputs: int, grid: int) -> list[Pass]:
     layer = KANLayer(outputs, grid_size=grid, adaptive=True)
     samples = np.random.default_rng(0).uniform(-1, 1, (50, x.shape[1])).astype(np.float32)
     variables = adapt_grids(layer, jax.jit(layer.init)(jax.random.key(0), x), samples)
@@ -158,13 +159,14 @@ def pykan_compiled(x: np.ndarray, outputs: int, grid: int) -> list[Pass]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--compiled", action="store_true")
+    parser.add_argument("--compiled", action=argparse.BooleanOptionalAction, default=True)
     parser.add_argument("--rows", type=int, nargs="+", default=range(16), help="of the 16 shapes")
     options = parser.parse_args()
-    peers = [pykan_compiled if options.compiled else pykan] * bool(has("pykan") and torch_device())
-    peers = [jaxkan] * (has("jaxkan") and not options.compiled) + peers
-    makers = [ours, *peers] if options.compiled else [ours, adapted, floor, *peers]
-    names, own = [make.__name__ for make in makers], ["ours", "adapted"][: 2 - options.compiled]
+    peers = [jaxkan] if has("jaxkan") else []
+    if has("pykan") and torch_device():
+        peers += [pykan, pykan_compiled] if options.compiled else [pykan]
+    makers = [adaptive, uniform, floor, *peers]
+    names, own = [make.__name__ for make in makers], ["adaptive", "uniform"]
 
     print_setting("jaxkan", "pykan", "torch")
     print_header(

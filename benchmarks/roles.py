@@ -45,7 +45,7 @@ def from_paths(paths: list[str], table: Path | None = None) -> int:
         fitting = joined(read_sheet(table), [], Names(paths), table.parent, options)
         rows = describe([fitting], paths, options, Problems(""), True)
         found.clues += read_columns(rows.sheet, options, rows.taken).clues
-    keys = find_keys(found.clues, found.labels, lambda r, _: np.zeros((len(r), 0)), found.sides)
+    keys = find_keys(found.clues, found.labels, lambda r, _: np.zeros((len(r), 0)), found.subsets)
     return keys.groups.max() + 1
 
 

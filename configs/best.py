@@ -3,7 +3,7 @@
 python main.py --config=configs/best.py [--data=TABLE_OR_FOLDER]
 
 Images go to `PatchClassifier`, which learns from lesion masks or circles where the data has them.
-A table goes to an even vote of a logistic regression, a KAN and an RBF network.
+A table goes to a soft vote of a logistic regression, a KAN and an RBF network.
 """
 
 from ml_collections import ConfigDict

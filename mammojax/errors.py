@@ -10,7 +10,7 @@ class InputError(ValueError):
 
 
 class DataError(InputError):
-    """`flags` are the command line's words that mend the data, with capitals to fill in."""
+    """`flags` are the command line's arguments that fix the fault, placeholders in capitals."""
 
     def __init__(self, message: str, flags: list[str] | None = None) -> None:
         super().__init__(message)
@@ -26,7 +26,7 @@ class MissingColumn(InputError):
 
 
 class TrainingError(RuntimeError):
-    """Training cannot go on, as when the loss is no longer a number."""
+    """Training cannot continue, as when the loss becomes NaN."""
 
 
 class ModelsFailed(TrainingError):
@@ -60,5 +60,5 @@ def write_failure(path: Path, error: Exception) -> OSError:
     cause = getattr(error, "strerror", None) or first_line(error)
     return OSError(
         f"{path}: could not be written ({cause}). Check that its disk has room and can be written "
-        "to. The same command then goes on from the finished work."
+        "to. The same command then resumes from the finished work."
     )

@@ -13,7 +13,7 @@ from ml_collections.config_dict import placeholder
 from mammojax.config import base_config, load_config
 
 BACKBONES = ("resnet50", "densenet121", "inception_v3", "efficientnet_b0", "vgg19")
-# Darkens the background, and spreads the mid greys of a fatty breast.
+# Darkens the background, and stretches the mid-tones of a fatty breast.
 CONTRAST = (1.5, -0.25)
 
 # Each step adds to the one before.

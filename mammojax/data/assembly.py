@@ -40,7 +40,7 @@ def image_dataset(
     schema: Schema | None = None,
     joins_lookalikes: bool = True,
 ) -> Dataset:
-    """Join patients, studies, known copies and look-alikes into one grouping.
+    """Join patients, studies, known copies and near-duplicates into one grouping.
 
     Args:
         unreadable: why each image that `found` no longer lists stops the run.
@@ -55,13 +55,13 @@ def image_dataset(
         problems.raise_any()
         raise InputError(f"{found.name}: no readable image was found. {' '.join(notes)}")
     ids, labels = _column([e.id for e in entries]), class_names(e.label for e in entries)
-    sides, families = _column([e.side for e in entries]), _shared([e.family for e in entries])
+    subsets, families = _column([e.subset for e in entries]), _shared([e.family for e in entries])
     subgroups = _subgroups(found, infos)
     # What a reader knows of its images serves as their table.
     table = Sheet(found.name, pd.DataFrame(subgroups, range(len(ids)), dtype="str"), True)
     columns = found.columns or read_columns(table, replace(options, group=None, ignore=()), {})
     clues = _clues(found, infos)
-    identity = _identity(clues, infos, labels, sides, families, not found.fields)
+    identity = _identity(clues, infos, labels, subsets, families, not found.fields)
 
     roles, clinical = _path_roles(found, identity), None
     if found.columns:
@@ -126,7 +126,7 @@ def image_dataset(
         cells=columns.sheet.cells.reset_index(drop=True),
         fold_keys=fold_keys(identity, [cell_key(own) for own in ids]),
         originals=originals,
-        official_split=sides,
+        official_split=subsets,
         positive=found.positive,
         disease=found.disease,
         subgroups=subgroups,
@@ -178,7 +178,7 @@ def _identity(
     clues: list[Clue],
     infos: list[ImageInfo],
     labels: np.ndarray,
-    sides: np.ndarray,
+    subsets: np.ndarray,
     families: np.ndarray,
     guess_folders: bool,
 ) -> Identity:
@@ -190,7 +190,7 @@ def _identity(
         small = (resize(thumbnail(infos[r]), _LOOKS_SIZE, _LOOKS_SIZE) for r in firsts[rows])
         return np.array([own.ravel() for own in small], float)
 
-    result = find_keys(list(judged), labels[firsts], looks, sides[firsts], guess_folders)
+    result = find_keys(list(judged), labels[firsts], looks, subsets[firsts], guess_folders)
     identity = Identity(np.arange(len(labels)), rivals=result.rivals)
     for clue, unit in result.keys.items():
         identity.add(judged[clue], unit)

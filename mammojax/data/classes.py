@@ -119,7 +119,7 @@ def _endings(classes: list[str]) -> dict[str, tuple[str, ...]]:
 def _checked_list(
     name: str, wanted: list[str], listed: list[str], classes: list[str]
 ) -> tuple[str, ...]:
-    """A note on the two sides. A value may be absent, as BI-RADS 6 often is, but not misspelt."""
+    """A note on which values are positive. One may be absent, like BI-RADS 6, but not misspelt."""
     rest, endings = [own for own in classes if own not in listed], _endings(classes)
     absent = [value for value in wanted if not listed_classes([value], classes)]
     starts = {endings.get(own, ())[:1] for own in rest}
@@ -137,7 +137,7 @@ def _unknown_positive(name: str, wanted: list[str], classes: list[str]) -> Input
 
 
 def _placed(name: str, spans: dict[str, frozenset[str] | None], task: str) -> list[str]:
-    """The classes on the diseased side of `task`. Every class must lie wholly on one side."""
+    """The classes that `task` counts as positive. Each must be wholly positive or negative."""
     disease = _SPANS[task]
     doubtful = [c for c, own in spans.items() if not own or (own & disease and own - disease)]
     sick = [c for c, own in spans.items() if own and own <= disease]

@@ -52,12 +52,12 @@ class Dataset:
 
     Attributes:
         inputs: what models see.
-        groups: running numbers. No split puts a group on both sides.
+        groups: running numbers. No group is in both a training and a test set.
         patients: running numbers, or None when the data does not say.
         breasts, exams: likewise. A breast is one side in one exam.
         sites: names, or None.
         clinical: for images, the columns of `data.features`.
-        measures: numeric columns that describe the samples, such as age, with NaN for gaps.
+        measures: numeric columns that describe the samples, such as age, with NaN where missing.
         cells: the text of the table behind the samples, if there is one.
         strata: the labels before `data.task` merged any, which folds are balanced by.
         fold_keys: hashes of ids, by which the same patient falls in the same fold in any run.

@@ -136,7 +136,7 @@ def _features(rows: Any, schema: Schema | None) -> Features:
     if values.ndim != 2 or not values.size or np.isinf(values).any():
         raise InputError(
             f"The array of shape {values.shape} must be (samples, features), with finite numbers "
-            "or NaN for a gap."
+            "or NaN for a missing value."
         )
     if schema is None:
         schema = dict.fromkeys(f"x{place}" for place in range(values.shape[1]))

@@ -208,7 +208,7 @@ def find_table(source: Data) -> Sheet | Dataset:
 
 
 def find_images(source: Data, crops: bool, sizes: Sequence[int] = ()) -> dict[str, Source]:
-    """Images to predict on, by id. They need no labels. What is passed over is logged."""
+    """Images to predict on, by id. They need no labels. What is skipped is logged."""
     found, options = _open(source, DataOptions()), DataOptions()
     if isinstance(found, Path):
         return {found.name: FileSource(found)}
@@ -234,7 +234,7 @@ def find_images(source: Data, crops: bool, sizes: Sequence[int] = ()) -> dict[st
         )
     if not images:
         raise InputError(f"{source}: holds masks, but no images.")
-    notes += [f"{len(masks)} mask(s) are passed over."] * bool(masks)
+    notes += [f"{len(masks)} mask(s) are skipped."] * bool(masks)
     for note in notes:
         _log.warning("%s: %s", source, note)
     return {own: FileSource(files.paths[row]) for own, row in images.items()}

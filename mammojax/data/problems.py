@@ -1,4 +1,4 @@
-"""All that is wrong with an input, told at once, with the keys that mend it."""
+"""All that is wrong with an input, reported at once, with the config keys that fix it."""
 
 import shlex
 from dataclasses import dataclass, field
@@ -17,7 +17,7 @@ class Problems:
     keys: dict[str, list[str]] = field(default_factory=dict)
 
     def add(self, text: str, **keys: str | list[str]) -> None:
-        """`keys` are `data` keys, with the values that mend this fault."""
+        """`keys` are `data` keys, with the values that fix this fault."""
         self.found.append(text)
         for key, values in keys.items():
             self.keys.setdefault(key, []).extend([values] if isinstance(values, str) else values)

@@ -24,8 +24,8 @@ _ROWS_AT_ONCE = 128
 class StackedAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
     """Reduces wide features to a code in (0, 1) that keeps both them and their class.
 
-    Each layer first learns to rebuild its own input. Then all train together, on the share of the
-    variance that is not rebuilt plus, if `fit` gets labels, a classifier's cross-entropy.
+    Each layer first learns to reconstruct its own input. Then all train together, on the relative
+    reconstruction error plus, if `fit` gets labels, a classifier's cross-entropy.
 
     With far fewer samples than features, it trains on the samples' coordinates in their own span.
     That loses nothing, since the best weights lie in that span.

@@ -86,7 +86,7 @@ class FlaxClassifier(NetworkClassifier):
         return state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Train. The inner split keeps each of `groups` on one side."""
+        """Train. The validation split is by `groups`."""
         if not isinstance(X, ImageArray):
             X, y = validate_data(self, X, y, dtype=[np.float64, np.float32], allow_nd=True)
         targets, weights, groups = self._check_targets(X, y, sample_weight, groups)

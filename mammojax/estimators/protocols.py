@@ -48,7 +48,7 @@ class DrawsFigures(Protocol):
 @runtime_checkable
 class Attributes(Protocol):
     def contributions(self, X: Any) -> np.ndarray:
-        """(samples, inputs): each input's signed share of the predicted class's logit."""
+        """(samples, inputs): each input's signed contribution to the predicted class's logit."""
 
 
 @runtime_checkable

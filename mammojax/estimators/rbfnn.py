@@ -93,7 +93,7 @@ class RBFNNClassifier(TableNetworkClassifier):
         self._keep_parameters(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Train on (samples, features). The inner split keeps each of `groups` on one side."""
+        """Train on (samples, features). The calibration split is by `groups`."""
         inputs, targets, weights, groups = self._fit_columns(X, y, sample_weight, groups)
         seed = int(check_random_state(self.random_state).randint(2**31))
 

@@ -62,7 +62,7 @@ class FineTunedClassifier(ImageNetworkClassifier):
         return self.backbone, self.weights
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Train on images. The inner split keeps each of `groups` together."""
+        """Train on images. The validation split is by `groups`."""
         self.architecture_ = to_json(load_backbone(*self.pretrained_source).network)
         return super().fit(X, y, sample_weight, groups)
 

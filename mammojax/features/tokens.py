@@ -1,4 +1,4 @@
-"""The stateless side of `PatchClassifier`: a transformer's tokens for each patch of an image."""
+"""The stateless part of `PatchClassifier`: a transformer's tokens for each patch of an image."""
 
 from collections.abc import Sequence
 from pathlib import Path

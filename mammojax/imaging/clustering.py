@@ -15,7 +15,7 @@ from mammojax.imaging.filters import quantised
 from mammojax.imaging.swarm import narrowing_swarm
 
 BINS = 256
-# Keeps a grey that equals a centre from dividing by zero.
+# Keeps a grey level that equals a centre from dividing by zero.
 _NEAREST = 1e-12
 # Independent searches, since the objective has local minima.
 _SWARMS = 3
@@ -39,13 +39,13 @@ def grey_histogram(pixels: np.ndarray) -> Histogram:
 
 def fuzzy_objective(centres: jax.Array, histogram: Histogram) -> jax.Array:
     """The c-means objective for each pixel, with fuzzifier 2 and the best memberships."""
-    # A Python sum, so that the few centres fuse into one loop over the greys.
+    # A Python sum, so that the few centres fuse into one loop over the grey levels.
     closeness = sum(1 / (jnp.square(histogram.greys - centre) + _NEAREST) for centre in centres)
     return jnp.sum(histogram.shares / closeness)
 
 
 def memberships(greys: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """(clusters, ...): each grey's share in each cluster."""
+    """(clusters, ...): each grey level's membership of each cluster."""
     closeness = 1 / (np.square(np.subtract.outer(centres, greys)) + _NEAREST)
     return closeness / closeness.sum(axis=0)
 

@@ -1,4 +1,4 @@
-"""Seeds where the grey rises from every side, and regions grown from them."""
+"""Seeds at maxima of gradient convergence, and regions grown from them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -82,7 +82,7 @@ def _gradient(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def threshold_ladder(centres: np.ndarray, brightest: float) -> np.ndarray:
-    """Descending greys, in equal steps from each cluster's centre to the next."""
+    """Descending intensity thresholds, in equal steps from each cluster's centre to the next."""
     stops = np.append(centres, brightest)
     rungs = np.arange(len(centres) * _RUNGS_BETWEEN_CENTRES) / _RUNGS_BETWEEN_CENTRES
     return np.interp(rungs, np.arange(len(stops)), stops)[::-1]

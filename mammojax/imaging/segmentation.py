@@ -1,4 +1,4 @@
-"""The whole chain, from images to candidate regions and their features."""
+"""The whole pipeline, from images to candidate regions and their features."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -32,7 +32,7 @@ class Segmentation:
     Attributes:
         filtered: the image after the median filter; its negative, for ultrasound.
         small: that image with a longer side of 256.
-        centres: the fuzzy clusters' greys, ascending.
+        centres: the fuzzy clusters' grey levels, ascending.
         seeds, regions: the candidates, best first. There may be none.
     """
 

@@ -20,7 +20,7 @@ RUN_FEATURES = (
 
 
 def texture_features(image: ArrayLike, mask: ArrayLike, levels: int = 16) -> np.ndarray:
-    """`GLCM_FEATURES`, then `RUN_FEATURES`, of the greys under `mask`, over their own range.
+    """`GLCM_FEATURES`, then `RUN_FEATURES`, of the pixels under `mask`, over their own range.
 
     Args:
         image, mask: (height, width).
@@ -98,7 +98,7 @@ def run_features(greys: np.ndarray, levels: int) -> np.ndarray:
 
 
 def _framed(greys: np.ndarray, levels: int) -> tuple[np.ndarray, tuple[int, ...]]:
-    """The greys in a frame of -1, flattened, and the step to each of four neighbours."""
+    """The grey levels in a frame of -1, flattened, and the step to each of four neighbours."""
     is_whole = greys.dtype.kind in "iu"
     if not (
         is_whole and greys.ndim == 2 and greys.min() >= -1 and 0 <= greys.max() < levels <= 256

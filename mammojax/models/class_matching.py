@@ -15,7 +15,7 @@ class Matching(NamedTuple):
     ours: dict[str, str]
     theirs: dict[str, str]
     is_assumed: bool = False
-    """Whether codes were taken to mean the same on both sides, with nothing to confirm it."""
+    """Whether codes were assumed to mean the same to the model and in the data."""
 
 
 def match_classes(
@@ -27,7 +27,7 @@ def match_classes(
 ) -> Matching:
     """Match names by their meaning, and two codes by which of them is the positive class.
 
-    Where one side is coarser, as abnormal beside benign and malignant, the other is merged to it.
+    Finer classes, such as benign and malignant, are merged to match a coarser one like abnormal.
     A class of the data that is known by name but not to the model gets none.
 
     >>> match_classes(["benign", "malignant", "normal"], ["cancer", "non-cancer"], "").ours

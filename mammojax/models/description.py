@@ -25,7 +25,7 @@ _MOST_LISTED = 20
 _SETTLED = {
     "n_parameters_": lambda count: count and f"{count:,} parameters",
     "epochs_": lambda count: f"trained for {count:g} epochs",
-    "films_": lambda films: f"images {'' if films else 'not '}taken for whole mammograms",
+    "films_": lambda films: f"images {'' if films else 'not '}treated as whole mammograms",
     "probes_": lambda probes: f"{'without' if probes is None else 'with'} lesion annotations",
     "ultrasound_": lambda dark: f"segmented as {'ultrasound' if dark else 'mammograms'}",
 }

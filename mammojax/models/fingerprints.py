@@ -20,7 +20,7 @@ from mammojax.data.identity.keypoints import (
     keypoints,
     words_of,
 )
-from mammojax.data.identity.retrieval import best_by_sketch, best_by_words
+from mammojax.data.identity.retrieval import best_by_descriptor, best_by_words
 from mammojax.data.images.collection import ImageInfo, resize, thumbnail
 from mammojax.models.row_copies import Copies, find_row_copies, row_fingerprints
 from mammojax.parallel import in_parallel
@@ -65,7 +65,7 @@ def find_copies(kept: Mapping[str, np.ndarray], dataset: Dataset) -> Copies:
     searched, member_of = np.unique(dataset.originals, return_inverse=True)
     infos = [dataset.inputs.infos[row] for row in searched]
     hashes = _unit(np.concatenate([_perceptual_hashes(info) for info in infos]))
-    correlations = best_by_sketch(hashes, _unit(kept["sketches"]))[1]
+    correlations = best_by_descriptor(hashes, _unit(kept["sketches"]))[1]
     found = correlations.reshape(len(infos), -1).max(axis=1) > _LEAST_CORRELATION
     found |= np.isin(image_hashes(infos), kept["hashes"])
     found |= _share_keypoints(kept, infos, found)

@@ -1,7 +1,7 @@
 """Grad-CAM (Selvaraju et al. 2017): where in an image the evidence for a class lies.
 
-Each place is weighed by its own gradient (Draelos and Carin 2020). Under a head that averages the
-maps, that is Grad-CAM itself. Under a dense layer, the mean gradient would point to wrong places.
+Each position is weighted by its own gradient (Draelos and Carin 2020). Under an averaging head,
+that is Grad-CAM itself. Under a dense layer, the mean gradient would point to wrong positions.
 """
 
 import functools
@@ -58,7 +58,7 @@ def grad_cams(
 def _grad_cam(
     network: Network, variables: Variables, image: jax.Array, direction: jax.Array
 ) -> jax.Array:
-    """The last maps, weighed by the gradient of the outputs along `direction`."""
+    """The last maps, weighted by the gradient of the outputs along `direction`."""
     maps = jnp.asarray(
         network.apply(variables, image, jnp.ones(1, bool), False, method="maps"), "f4"
     )

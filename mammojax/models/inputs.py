@@ -1,4 +1,4 @@
-"""The stateless side of a model: how samples become its estimator's `X`."""
+"""The stateless part of a model: how samples become its estimator's `X`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

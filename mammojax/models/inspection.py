@@ -66,12 +66,12 @@ def embeddings(pipeline: Pipeline, X: Any) -> np.ndarray:
     for start in range(0, len(X), _ROWS_AT_ONCE):
         seen = classifier_inputs(pipeline, X[np.arange(start, min(start + _ROWS_AT_ONCE, len(X)))])
         features = member.embed(seen) if isinstance(member, Embeds) else np.asarray(seen)
-        parts.append(_sketched(features.reshape(len(features), -1)))
+        parts.append(_random_projection(features.reshape(len(features), -1)))
     return np.vstack(parts).astype(np.float32)
 
 
-def _sketched(features: np.ndarray) -> np.ndarray:
-    """Sums under random signs, which keep distances nearly as they were."""
+def _random_projection(features: np.ndarray) -> np.ndarray:
+    """A random sign projection, which nearly preserves distances."""
     if features.shape[1] <= EMBEDDING_WIDTH:
         return features
     # The legacy generator, whose stream never changes.

@@ -98,7 +98,7 @@ def _shortcuts(head: Headline, best: str) -> list[str]:
 def _against_chance(auc: Estimate, protocol: str) -> str:
     low, high = auc["low"], auc["high"]
     if low is None or high is None or low <= 0.5 <= high:
-        return " That cannot be told from chance."
+        return " That is not significantly different from chance."
     if high < 0.5 and protocol == "external":
         return " That is worse than chance: check that the labels are not reversed."
     return ""

@@ -29,7 +29,7 @@ def describe_data(data: dict[str, Any]) -> list[str]:
 
 
 def describe_roles(roles: dict[str, str]) -> list[str]:
-    """One line on what the columns and the parts of the paths were taken for."""
+    """One line on the roles of the columns and of the parts of the paths."""
     names: dict[str, list[str]] = {}
     for name, role in roles.items():
         names.setdefault(role, []).append(f"'{name}'")
@@ -55,7 +55,7 @@ def describe_audit(findings: dict[str, Any]) -> list[str]:
         lines.append(
             f"In the data's own split, {len(split['test_with_group_in_training'])} of "
             f"{split['test']} test samples have their group in training too"
-            + ("." if shared is None else f", and {shared} patient(s) are on both sides.")
+            + ("." if shared is None else f", and {shared} patient(s) are in both sets.")
         )
     areas = (findings["shortcuts"] or {}).items()
     if telling := [f"{name} {in_words(auc)}" for name, auc in areas if (auc["low"] or 0) > 0.5]:

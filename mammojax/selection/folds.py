@@ -66,7 +66,7 @@ def grouped_splits(y: Any, groups: Any, folds: int, seed: int) -> Splits:
 
 
 def keeping_groups_whole(cv: Any, X: Any, y: Any, groups: np.ndarray, classifier: bool) -> Any:
-    """What stands in for an estimator's `cv`, so that no group is on both sides of a split.
+    """What stands in for an estimator's `cv`, so that every split is by group.
 
     A splitter that ignores groups is run on one sample of each, so its number of folds, repeats,
     shuffling and test size all hold. A list of splits is the caller's own choice, and is kept.

@@ -79,9 +79,9 @@ def inner_folds(labels: np.ndarray, groups: np.ndarray | None, folds: int, seed:
 def inner_split(
     labels: np.ndarray, groups: np.ndarray | None, fraction: float, seed: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Rows to train on, and about `fraction` of them held out, with no group on both sides.
+    """Rows to train on, and about `fraction` of them held out, split by group.
 
-    Nothing is held out when either side would lack a class.
+    Nothing is held out when either set would lack a class.
     """
     rows = np.arange(len(labels))
     return next(inner_splits(labels, groups, max(2, round(1 / fraction)), seed), (rows, rows[:0]))
@@ -90,7 +90,7 @@ def inner_split(
 def inner_splits(
     labels: np.ndarray, groups: np.ndarray | None, folds: int, seed: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Rows to train on and rows held out, for each inner fold with every class on both sides."""
+    """Rows to train on and rows held out, for each inner fold with every class in both sets."""
     fold_of = inner_folds(labels, groups, folds, seed)
     for held_out in (fold_of == fold for fold in np.unique(fold_of)):
         if set(labels[held_out]) == set(labels[~held_out]):

@@ -66,7 +66,7 @@ def sensitive_threshold(scores: np.ndarray, sensitivity: float) -> float:
 
 
 def held_out_scores(fitted: Any) -> Scores | None:
-    """The scores of the samples that a fit kept back, if it did."""
+    """The scores of the samples that a fit held out, if it did."""
     while isinstance(fitted, Pipeline):
         fitted = fitted[-1]
     if not isinstance(fitted, HoldsOut) or fitted.held_out_ is None:

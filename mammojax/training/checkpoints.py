@@ -36,7 +36,7 @@ def checkpoints(folder: str | Path, seconds: float) -> Iterator[None]:
 
 
 class Checkpoint:
-    """The latest saved moment of one training: arrays, and notes that JSON can hold."""
+    """The latest checkpoint of one training: arrays, and notes that JSON can hold."""
 
     def __init__(self, root: Path, seconds: float, identity: Callable[[], str]) -> None:
         self._root, self._seconds, self._identity = root, seconds, identity

@@ -244,7 +244,7 @@ def test_a_raw_image_is_set_aside_only_beside_its_processed_twin(tmp_path):
     source = item(ReferencedSOPInstanceUID="5.5")
     processed = [image("e", "1.1", "L"), image("f", "1.4", "L", SourceImageSequence=source)]
     found = set_aside(twins + alone + processed)
-    assert found == dict.fromkeys(twins, "raw twins of processed images")
+    assert found == dict.fromkeys(twins, "raw versions of processed images")
     assert not set_aside(twins + alone)
 
 

@@ -20,7 +20,7 @@ from mammojax.errors import InputError
 def keys_in(ids, looks=None, **options):
     found = read_paths(Path(), ids, DataOptions(**options))
     looks = np.zeros((len(ids), 0)) if looks is None else looks
-    return find_keys(found.clues, found.labels, lambda rows, _: looks[rows], found.sides)
+    return find_keys(found.clues, found.labels, lambda rows, _: looks[rows], found.subsets)
 
 
 def is_split(patient, groups):

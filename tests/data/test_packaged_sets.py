@@ -83,7 +83,7 @@ def test_cbis_whole_images(cbis):
         assert found == [("test", "malignant"), ("train", "benign"), ("train", "malignant")]
         assert dataset.group_count == 2
         assert dataset.annotations[0].mask(48, 40).sum() == pytest.approx(16 * 16, abs=8)
-        assert "1 patient(s) are on both sides" in dataset.notes[1]
+        assert "1 patient(s) are in both the official" in dataset.notes[1]
         assert dataset.notes[2].startswith("1 of 5 rows match no file")
         assert "P_00003_LEFT_MLO_1" in dataset.notes[2]
 

@@ -9,7 +9,7 @@ import numpy as np
 from mammojax.data.identity.keypoints import Keypoints, blur, both_ways, clear_matches
 from mammojax.data.images.collection import resize
 
-_SKETCH_SIZE = 24
+_DESCRIPTOR_SIZE = 24
 _RATIO_TEST = 0.85
 _FEWEST_INLIERS = 5
 _LEAST_OVERLAP = 0.3
@@ -21,7 +21,7 @@ _LEAST_EVIDENCE = 30
 
 class Described(NamedTuple):
     points: Keypoints
-    sketch: np.ndarray
+    descriptor: np.ndarray
     image: Callable[[], np.ndarray]
     """Loads the thumbnail, which most pairs do without."""
 
@@ -34,9 +34,9 @@ def texture(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return detail / (strength + 0.1), (strength > 0.1) & (image > 8)
 
 
-def sketch(image: np.ndarray) -> np.ndarray:
+def global_descriptor(image: np.ndarray) -> np.ndarray:
     """The texture of a tiny copy, at unit length."""
-    small = texture(resize(image, _SKETCH_SIZE, _SKETCH_SIZE))[0]
+    small = texture(resize(image, _DESCRIPTOR_SIZE, _DESCRIPTOR_SIZE))[0]
     return small / (np.linalg.norm(small) + 1e-6)
 
 
@@ -53,9 +53,11 @@ def _overlays(a: Described, b: Described) -> Iterator[np.ndarray]:
                 yield fitted
 
     # Corner on corner, either way up and round, for images that give too few keypoints.
-    likeness = {(x, y): np.vdot(a.sketch, b.sketch[::y, ::x]) for x in (1, -1) for y in (1, -1)}
-    signs = max(likeness, key=lambda key: likeness[key])
-    if likeness[signs] > 0.5:
+    similarity = {
+        (x, y): np.vdot(a.descriptor, b.descriptor[::y, ::x]) for x in (1, -1) for y in (1, -1)
+    }
+    signs = max(similarity, key=lambda key: similarity[key])
+    if similarity[signs] > 0.5:
         a_size, b_size = (np.array(own.image().shape[::-1]) for own in (a, b))
         scale = np.array(signs) * b_size / a_size
         yield np.column_stack([np.diag(scale), (b_size - 1) / 2 - scale * (a_size - 1) / 2])

@@ -1,6 +1,6 @@
 """Finding images that are copies of each other: re-encoded, resized, mirrored, turned or cropped.
 
-Each image has a few candidates, found by shared visual words and by a low-resolution sketch. A
+Each image has a few candidates, found by shared visual words and by a global descriptor. A
 candidate is a copy only if the two can be registered so that their fine texture agrees. Outlines
 and film labels, which different women's mammograms share, cover too little area to pass that test.
 """
@@ -14,9 +14,9 @@ import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
 from mammojax.data.dataset import running_numbers
-from mammojax.data.identity.alignment import Described, same_picture, sketch
+from mammojax.data.identity.alignment import Described, global_descriptor, same_picture
 from mammojax.data.identity.keypoints import image_words, keypoints
-from mammojax.data.identity.retrieval import best_by_sketch, best_by_words
+from mammojax.data.identity.retrieval import best_by_descriptor, best_by_words
 from mammojax.data.images.collection import ImageInfo, thumbnail
 from mammojax.files.cache import cache_path, cached_array
 from mammojax.parallel import in_parallel
@@ -25,7 +25,7 @@ from mammojax.parallel import in_parallel
 class _Signature(NamedTuple):
     words: np.ndarray
     mirrored_words: np.ndarray
-    sketch: np.ndarray
+    descriptor: np.ndarray
 
 
 def duplicate_groups(infos: Sequence[ImageInfo]) -> np.ndarray:
@@ -46,7 +46,7 @@ def _link(infos: list[ImageInfo]) -> np.ndarray:
     @functools.lru_cache(maxsize=1024)
     def load(row: int) -> Described:
         return Described(
-            keypoints(infos[row]), signatures[row].sketch, lambda: thumbnail(infos[row])
+            keypoints(infos[row]), signatures[row].descriptor, lambda: thumbnail(infos[row])
         )
 
     # Best candidates first: most later ones are then known to be copies, and need no check.
@@ -63,9 +63,9 @@ def _link(infos: list[ImageInfo]) -> np.ndarray:
 
 def _candidate_pairs(signatures: list[_Signature]) -> Iterator[list[tuple[int, int]]]:
     """Pairs of rows: every image's best candidate, then its second best, and so on."""
-    words, mirrored_words, sketches = zip(*signatures, strict=True)
+    words, mirrored_words, descriptors = zip(*signatures, strict=True)
     by_features = best_by_words(words, mirrored_words)
-    ranked = np.hstack([by_features, best_by_sketch(np.stack(sketches))[0]])
+    ranked = np.hstack([by_features, best_by_descriptor(np.stack(descriptors))[0]])
     seen: set[tuple[int, int]] = set()
     for candidates in ranked.T.tolist():
         pairs = {(min(pair), max(pair)) for pair in enumerate(candidates) if pair[1] >= 0}
@@ -74,4 +74,4 @@ def _candidate_pairs(signatures: list[_Signature]) -> Iterator[list[tuple[int, i
 
 
 def _signature(info: ImageInfo) -> _Signature:
-    return _Signature(*image_words(info), sketch(thumbnail(info)))
+    return _Signature(*image_words(info), global_descriptor(thumbnail(info)))

@@ -62,12 +62,12 @@ def find_keys(
     clues: Sequence[Clue],
     labels: np.ndarray,
     looks: Looks,
-    sides: np.ndarray,
+    subsets: np.ndarray,
     guess_folders: bool = True,
 ) -> Identity:
     """
     Args:
-        sides: each sample's side of an official split, on which numbering may start again.
+        subsets: each sample's set in an official split, on which numbering may start again.
         guess_folders: whether a few folders inside the classes are patients, for want of a key.
     """
     classes, alone = running_numbers(labels), np.arange(len(labels))
@@ -81,7 +81,7 @@ def find_keys(
     strengths = {c: evidence.strength(c, alone) for c in open_clues if _could_be_key(c)}
     fallbacks = [c for c in open_clues if c not in strengths and _is_fallback(c, classes)]
     fallbacks = sorted(fallbacks, key=lambda c: -len(c.values)) * (guess_folders and not is_named)
-    restarts = [classes, combined(classes, running_numbers(sides))]
+    restarts = [classes, combined(classes, running_numbers(subsets))]
     contenders = [
         clue
         for clue, strength in strengths.items()

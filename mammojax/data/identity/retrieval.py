@@ -8,7 +8,7 @@ from scipy import sparse
 
 from mammojax.data.identity.keypoints import WORD_BITS, WORDS
 
-_CANDIDATES_BY_WORDS, _CANDIDATES_BY_SKETCH = 6, 2
+_CANDIDATES_BY_WORDS, _CANDIDATES_BY_DESCRIPTOR = 6, 2
 # A word in more images than this says nothing about any pair of them.
 _COMMON_WORD = 60
 _ROWS_AT_ONCE = 256
@@ -46,17 +46,17 @@ def best_by_words(
     return np.vstack(ranked)
 
 
-def best_by_sketch(
-    sketches: np.ndarray, among: np.ndarray | None = None
+def best_by_descriptor(
+    descriptors: np.ndarray, among: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """As `best_by_words`, for sketches flipped either way; and their correlations."""
-    flat = (sketches if among is None else among).reshape(-1, sketches[0].size)
+    """As `best_by_words`, for global descriptors flipped either way; and their correlations."""
+    flat = (descriptors if among is None else among).reshape(-1, descriptors[0].size)
     ranked = []
-    for start in range(0, len(sketches), _ROWS_AT_ONCE):
-        block = sketches[start : start + _ROWS_AT_ONCE]
+    for start in range(0, len(descriptors), _ROWS_AT_ONCE):
+        block = descriptors[start : start + _ROWS_AT_ONCE]
         views = (block, block[:, :, ::-1], block[:, ::-1], block[:, ::-1, ::-1])
         scores = functools.reduce(np.maximum, (v.reshape(len(block), -1) @ flat.T for v in views))
-        ranked.append(_best(scores, start if among is None else None, _CANDIDATES_BY_SKETCH))
+        ranked.append(_best(scores, start if among is None else None, _CANDIDATES_BY_DESCRIPTOR))
     candidates, correlations = map(np.vstack, zip(*ranked, strict=True))
     return candidates, correlations
 

@@ -37,8 +37,8 @@ _RECORD = np.dtype(
 _LEAST_LAYERING = 0.3
 _SMALLEST_SIDE, _FEWEST_SCANS = 64, 12
 _SHRINKAGE, _AXES, _NEIGHBOURS = 0.3, 50, 8
-# The mean likeness of the frames of a sweep, and the overlap without which a pair counts as unlike.
-_LEAST_LIKENESS, _LEAST_OVERLAP = 0.55, 0.1
+# The mean similarity of a sweep's frames, and the overlap without which a pair is dissimilar.
+_LEAST_SIMILARITY, _LEAST_OVERLAP = 0.55, 0.1
 _ROWS_AT_ONCE, _LARGEST_CLUSTER = 512, 2000
 
 
@@ -62,11 +62,11 @@ def sweep_groups(infos: Sequence[ImageInfo], groups: np.ndarray) -> np.ndarray:
 
     sweeps = np.arange(len(infos))
     for members in _neighbourhoods(profiles, anatomy, groups[rows]):
-        likeness = _likeness(profiles, anatomy, members, members)
-        likeness[groups[rows[members]][:, None] == groups[rows[members]]] = 1
-        # Averaging keeps one chance likeness from chaining two women's sweeps together.
-        tree = linkage(squareform(1 - likeness, checks=False).clip(0), "average")
-        clusters = fcluster(tree, 1 - _LEAST_LIKENESS, "distance")
+        similarity = _similarity(profiles, anatomy, members, members)
+        similarity[groups[rows[members]][:, None] == groups[rows[members]]] = 1
+        # Averaging keeps one chance similarity from chaining two women's sweeps together.
+        tree = linkage(squareform(1 - similarity, checks=False).clip(0), "average")
+        clusters = fcluster(tree, 1 - _LEAST_SIMILARITY, "distance")
         firsts = np.unique(clusters, return_index=True)[1]
         sweeps[rows[members]] = rows[members[firsts[clusters - 1]]]
     return merge_groupings(groups, sweeps)
@@ -113,15 +113,15 @@ def _whitened(halves: np.ndarray) -> np.ndarray:
 
 
 def _neighbourhoods(profiles: np.ndarray, anatomy: np.ndarray, groups: np.ndarray) -> list:
-    """The sets of scans that chains of likenesses connect. No sweep reaches beyond one."""
+    """The sets of scans that chains of similarities connect. No sweep reaches beyond one."""
     count, links = len(profiles), []
     views = profiles, _unit(anatomy.reshape(count, -1))
     for start in range(0, count, _ROWS_AT_ONCE):
         scores = (own[start : start + _ROWS_AT_ONCE] @ own.T for own in views)
         nearest = np.hstack([np.argpartition(-s, _NEIGHBOURS)[:, :_NEIGHBOURS] for s in scores])
         for row, others in enumerate(nearest, start):
-            likeness = _likeness(profiles, anatomy, np.array([row]), others)[0]
-            links += [(row, other) for other in others[likeness >= _LEAST_LIKENESS]]
+            similarity = _similarity(profiles, anatomy, np.array([row]), others)[0]
+            links += [(row, other) for other in others[similarity >= _LEAST_SIMILARITY]]
     ends = np.array([(0, 0), *links]).T
     linked = connected_components(coo_array((np.ones(len(ends[0])), ends), (count, count)), False)
     joined = merge_groupings(linked[1], groups)
@@ -130,7 +130,7 @@ def _neighbourhoods(profiles: np.ndarray, anatomy: np.ndarray, groups: np.ndarra
     return [own for own in parts if len(own) > 1]
 
 
-def _likeness(
+def _similarity(
     profiles: np.ndarray, anatomy: np.ndarray, first: np.ndarray, second: np.ndarray
 ) -> np.ndarray:
     """(first, second), up to 1."""

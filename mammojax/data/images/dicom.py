@@ -41,7 +41,7 @@ _PLACEHOLDER_WORD = re.compile(
 
 
 class _Image(NamedTuple):
-    """What pairs a raw image with its processed twin."""
+    """What pairs a raw image with its processed version."""
 
     path: Path
     uid: str
@@ -71,7 +71,7 @@ def set_aside(paths: Sequence[Path]) -> dict[Path, str]:
                 images.append(_image(path, header))
         except Exception:  # Decoding meets the same error, and reports it.
             continue
-    kinds |= dict.fromkeys(_raw_twins(images), "raw twins of processed images")
+    kinds |= dict.fromkeys(_raw_versions(images), "raw versions of processed images")
     return {path: kinds[path] for path in candidates if path in kinds}
 
 
@@ -146,7 +146,7 @@ def _image(path: Path, header: "Dicom") -> _Image:
     )
 
 
-def _raw_twins(images: list[_Image]) -> list[Path]:
+def _raw_versions(images: list[_Image]) -> list[Path]:
     """Raw images that a processed one names as its source, or whose exam has their view."""
     sources: set[str] = set()
     views = defaultdict(set)

@@ -86,7 +86,7 @@ def _mapped(curve: Curve, stored: np.ndarray, dicom: Dataset) -> np.ndarray:
 
 
 def _looked_up(curve: Curve, stored: np.ndarray) -> np.ndarray:
-    """The curve in float32, by one look-up for each pixel in place of several passes in float64."""
+    """The curve in float32, through a look-up table, which saves several passes in float64."""
     if stored.itemsize > 2:
         return curve(stored).astype(np.float32)
     every_value = np.arange(256**stored.itemsize).astype(stored.dtype)
@@ -132,12 +132,12 @@ def _windows(dicom: Dataset) -> Iterator[Curve]:
 
 
 def _is_usable(window: Curve, values: np.ndarray) -> bool:
-    """Not if it leaves the picture flat, or its greys all but wholly black or white."""
+    """Not if it leaves the picture flat, or its mid-tones almost wholly black or white."""
     if not values.size or not np.ptp(values):
         return True
     shown = window(values).clip(0, 1)
-    greys = shown[(values > values.min()) & (values < values.max())]
-    return np.ptp(shown) > 0.01 and (not greys.size or np.mean(abs(greys - 0.5) < 0.499) > 0.01)
+    inner = shown[(values > values.min()) & (values < values.max())]
+    return np.ptp(shown) > 0.01 and (not inner.size or np.mean(abs(inner - 0.5) < 0.499) > 0.01)
 
 
 def _windowed(values: np.ndarray, centre: float, width: float, function: str) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mammojax.data.images.sources import LoadedSource
 from mammojax.data.readers.listing import Entry, Listing, incomplete
-from mammojax.data.tables.headings import side_of
+from mammojax.data.tables.headings import subset_of
 from mammojax.errors import InputError
 from mammojax.files import cache_dir
 
@@ -42,7 +42,7 @@ def read_breastmnist(path: Path) -> Listing:
                 for row, (image, label) in enumerate(zip(images, labels, strict=True)):
                     source = LoadedSource.of_array(f"{path}: {part} image {row}", image)
                     entries.append(
-                        Entry(f"{part}/{row}", source, _CLASSES[label], side=side_of(part))
+                        Entry(f"{part}/{row}", source, _CLASSES[label], subset=subset_of(part))
                     )
     except (KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"{path}: not a BreastMNIST file, or damaged ({error}).") from error

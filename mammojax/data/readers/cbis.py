@@ -62,12 +62,12 @@ def read_descriptions(paths: Iterable[Path]) -> pd.DataFrame | None:
             )
         for column in ("patient", "breast", "view"):
             table[column] = table[column].str.upper()
-        tables[name[1].lower(), name[2].lower()] = table.assign(side=name[2].lower())
+        tables[name[1].lower(), name[2].lower()] = table.assign(subset=name[2].lower())
     return pd.concat(tables.values(), ignore_index=True) if tables else None
 
 
-def patients_on_both_sides(lesions: pd.DataFrame) -> int:
-    return int((lesions.groupby("patient")["side"].nunique() > 1).sum())
+def patients_in_both_sets(lesions: pd.DataFrame) -> int:
+    return int((lesions.groupby("patient")["subset"].nunique() > 1).sum())
 
 
 def read_cbis(tree: Tree, crops: bool) -> Listing | None:
@@ -85,8 +85,10 @@ def read_cbis(tree: Tree, crops: bool) -> Listing | None:
     entries, matched = (_crops if crops else _whole_images)(tree, lesions, files)
 
     notes = incomplete("CBIS-DDSM", len(lesions), 3568, "description rows")
-    both = patients_on_both_sides(lesions)
-    notes.append(f"In the tables, {both} patient(s) are on both sides of the official split.")
+    both = patients_in_both_sets(lesions)
+    notes.append(
+        f"In the tables, {both} patient(s) are in both the official training and test sets."
+    )
     if len(lost := lesions[~matched]):
         names = lost["patient"] + "_" + lost["breast"] + "_" + lost["view"] + "_" + lost["lesion"]
         partial = len(set(lost["patient"]) & set(lesions["patient"][matched]))
@@ -129,7 +131,7 @@ def _entry(tree: Tree, path: Path, rows: pd.DataFrame, **fields: object) -> Entr
         source=FileSource(path),
         label=rows["label"].max(),  # "malignant" sorts after "benign".
         patient=first["patient"],
-        side=first["side"],
+        subset=first["subset"],
         laterality=first["breast"][:1],
         subgroups={name: first[name] for name in ("density", "view", "lesion_type")},
         **fields,  # type: ignore[arg-type]

@@ -18,7 +18,7 @@ from mammojax.data.readers.joining import Join, Names, join, names_files
 from mammojax.data.readers.tree import id_within
 from mammojax.data.spelling import column_key, without_suffix
 from mammojax.data.tables.boxes import box_columns, table_boxes
-from mammojax.data.tables.headings import patient_columns, side_of
+from mammojax.data.tables.headings import patient_columns, subset_of
 from mammojax.data.tables.labels import Labels, label_candidates, read_labels
 from mammojax.data.tables.sheet import Sheet, is_missing
 from mammojax.errors import listing
@@ -153,11 +153,11 @@ def _stacked(tables: list[Table]) -> Table:
     frames, pairs, masks = [], [], []
     for table, start in zip(tables, starts, strict=False):
         frames.append(table.sheet.cells.rename(columns=lambda name: spelled[column_key(name)]))
-        side = next(
-            filter(None, map(side_of, re.split(r"[\W_]+", Path(table.sheet.name).stem))), ""
+        subset = next(
+            filter(None, map(subset_of, re.split(r"[\W_]+", Path(table.sheet.name).stem))), ""
         )
-        if side and "split" not in spelled:
-            frames[-1] = frames[-1].assign(split=side)
+        if subset and "split" not in spelled:
+            frames[-1] = frames[-1].assign(split=subset)
         pairs.append(table.join.pairs.assign(row=table.join.pairs["row"] + start))
         masks += [
             MaskColumn(spelled[column_key(name)], own.assign(row=own["row"] + start))

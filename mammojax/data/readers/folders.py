@@ -93,11 +93,11 @@ def read_images(
     own_masks: dict[int | None, list[int]] = defaultdict(list)
     for mask, image in sorted(masks.items()):
         own_masks[image].append(mask)
-    entries, sides, columns_read = [], paths.sides, None
+    entries, subsets, columns_read = [], paths.subsets, None
     if described:
         sheet = replace(described.sheet, cells=described.sheet.cells.iloc[kept])
         columns_read = read_columns(sheet, options, described.taken)
-        sides = np.where(columns_read.sides == "", sides, columns_read.sides)
+        subsets = np.where(columns_read.subsets == "", subsets, columns_read.subsets)
         notes += described.notes
     listed_masks, listed_boxes = (described.masks, described.boxes) if described else ({}, {})
     for at, row in enumerate(kept.tolist()):
@@ -113,7 +113,7 @@ def read_images(
                 label=labels.values[at],
                 family=paths.families[at],
                 is_copy=paths.is_copy[at],
-                side=sides[at],
+                subset=subsets[at],
                 annotation=marks if sources or boxes else None,
             )
         )

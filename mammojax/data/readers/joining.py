@@ -158,7 +158,7 @@ def _column_keys(cells: pd.Series) -> list[np.ndarray]:
 
 
 def _score(in_table: pd.Series, in_names: pd.Series, is_file: bool) -> int:
-    """The number of keys that both sides have, or 0 if this is no join."""
+    """The number of keys that the table and the paths share, or 0 if this is no join."""
     if len(in_names) < (1 if is_file else 2) or not len(in_table):
         return 0
     found = in_names.index.isin(in_table.index)

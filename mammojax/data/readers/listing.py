@@ -22,7 +22,7 @@ class Entry:
         family: any key shared by an image and its augmented copies.
         is_copy: whether this is an augmented copy. It only trains if its family has an original.
         laterality: "l" or "r", if the reader knows.
-        side: "train" or "test" in an official split.
+        subset: "train" or "test" in an official split.
     """
 
     id: str
@@ -31,7 +31,7 @@ class Entry:
     patient: Hashable = None
     family: Hashable = None
     is_copy: bool = False
-    side: str = ""
+    subset: str = ""
     subgroups: dict[str, str] = field(default_factory=dict)
     annotation: Annotation | None = None
     laterality: str = ""

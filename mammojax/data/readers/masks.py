@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from mammojax.data.spelling import runs, without_suffix
 
-# A mask's name may go on after its image's, as in `_mask_2` or `_other1`.
+# A mask's name may extend its image's, as in `_mask_2` or `_other1`.
 _MOST_EXTRA_RUNS = 3
 _SHARE = 0.9
 
@@ -29,7 +29,7 @@ def pair_masks(
     words = [{run for run in (*folders, *stem) if run.isalpha()} for folders, stem in names]
     in_all = Counter(word for own in words for word in own)
     in_suspects = Counter(word for row in suspects for word in words[row])
-    # Such as `masks`, `gt` and `seg`; and `images`, which only the other side has.
+    # Such as `masks`, `gt` and `seg`; and `images`, which only the images' paths have.
     markers = {word for word, count in in_suspects.items() if count >= _SHARE * in_all[word]}
     one_sided = markers | (in_all.keys() - in_suspects.keys())
 

@@ -1,4 +1,4 @@
-"""What the images' paths say: class, side of a split, augmented copies, and clues to identity."""
+"""What the images' paths say: class, official split, augmented copies, and clues to identity."""
 
 import re
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from mammojax.data.identity.clues import Clue, Prior, looks_measured
 from mammojax.data.identity.parts import path_clues
 from mammojax.data.readers.names import original_of, patient_in
 from mammojax.data.spelling import runs, value_key, without_suffix
-from mammojax.data.tables.headings import side_of
+from mammojax.data.tables.headings import subset_of
 from mammojax.data.tables.labels import MAX_CLASSES
 from mammojax.errors import InputError, listing
 
@@ -38,7 +38,7 @@ class Paths:
 
     labels: np.ndarray | None
     no_labels: str
-    sides: np.ndarray
+    subsets: np.ndarray
     families: list[tuple]
     is_copy: list[bool]
     clues: list[Clue]
@@ -51,13 +51,13 @@ def read_paths(root: Path, ids: Sequence[str], options: DataOptions) -> Paths:
     folder_of, folders = pd.factorize(np.array(parents, object))
     levels: list[list[str]] = [folder.split("/") if folder else [] for folder in folders]
     keys = [[value_key(name) for name in own] for own in levels]
-    sides = np.array([next(filter(None, map(side_of, own)), "") for own in levels], object)
-    is_plain = [[not side_of(key) and key not in _NEUTRAL for key in own] for own in keys]
+    subsets = np.array([next(filter(None, map(subset_of, own)), "") for own in levels], object)
+    is_plain = [[not subset_of(key) and key not in _NEUTRAL for key in own] for own in keys]
     roles = {
         f"folder {depth + 1}": "official split"
         for own in keys
         for depth, key in enumerate(own)
-        if side_of(key)
+        if subset_of(key)
     }
 
     fields = _pattern_fields(root, ids, options.pattern) if options.pattern else {}
@@ -86,8 +86,8 @@ def read_paths(root: Path, ids: Sequence[str], options: DataOptions) -> Paths:
         for own, mask in zip(levels, is_plain, strict=True)
     ]
     homes = [
-        (side, *(own[depth] for depth in kept))
-        for side, own, kept in zip(sides, keys, depths, strict=True)
+        (subset, *(own[depth] for depth in kept))
+        for subset, own, kept in zip(subsets, keys, depths, strict=True)
     ]
     paths = [
         f"{plain[at]}/{stem}" if plain[at] else stem
@@ -107,7 +107,7 @@ def read_paths(root: Path, ids: Sequence[str], options: DataOptions) -> Paths:
     return Paths(
         None if labels is None else class_names(labels),
         no_labels,
-        sides[folder_of],
+        subsets[folder_of],
         [(homes[at], stem) for at, stem in zip(folder_of, stems, strict=True)],
         [own or is_augmented[at] for at, own in zip(folder_of, is_copy, strict=True)],
         clues,

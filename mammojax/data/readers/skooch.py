@@ -35,7 +35,7 @@ _RECORD_HEAD, _RECORD_TAIL = 12, 4
 
 
 def read_skooch(tree: Tree) -> Listing | None:
-    """None unless its files are here. `cv10` and `test10` together are the official test side."""
+    """None unless its files are here. `cv10` and `test10` together are the official test set."""
     records = [path for path in tree.others if path.suffix.lower() in (".tfrecords", ".tfrecord")]
     arrays = [path for path in tree.others if path.name in ("cv10_data.npy", "test10_data.npy")]
     if not records + arrays:
@@ -51,7 +51,7 @@ def read_skooch(tree: Tree) -> Listing | None:
                         id=f"{tree.id_of(path)}#{number}",
                         source=RawSource(path, offset, _SHAPE),
                         label=label,
-                        side="train" if path in records else "test",
+                        subset="train" if path in records else "test",
                         subgroups={"lesion_type": kind},
                     )
                 )

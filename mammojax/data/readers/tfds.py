@@ -8,7 +8,7 @@ from typing import Any
 from mammojax.data.images.sources import LoadedSource
 from mammojax.data.readers.cbis import read_descriptions
 from mammojax.data.readers.listing import Entry, Listing
-from mammojax.data.tables.headings import side_of
+from mammojax.data.tables.headings import subset_of
 from mammojax.errors import InputError
 
 _CBIS = "curated_breast_imaging_ddsm"
@@ -51,7 +51,7 @@ def read_tfds(name: str) -> Listing:
                 example.get("patient", example.get("patient_id")),
             )
             if not is_cbis:
-                entries.append(Entry(place, source, label, patient, side=side_of(part)))
+                entries.append(Entry(place, source, label, patient, subset=subset_of(part)))
                 continue
             patch = (
                 example["id"].decode() if isinstance(example["id"], bytes) else str(example["id"])
@@ -65,7 +65,7 @@ def read_tfds(name: str) -> Listing:
                     severity,
                     patient_of_study.get(study),
                     study,
-                    side=side_of(part),
+                    subset=subset_of(part),
                     subgroups={"lesion_type": kind},
                 )
             )

@@ -49,7 +49,7 @@ class Tree:
         return [
             *[f"{len(unread)} file(s) are not images of a known format: {listing(unread, most)}."]
             * bool(unread),
-            *[f"Set aside, as no samples: {listing(kinds)}."] * bool(kinds),
+            *[f"Skipped, since they are not samples: {listing(kinds)}."] * bool(kinds),
         ]
 
 

@@ -26,7 +26,7 @@ from mammojax.data.tables.headings import (
     is_site,
     own_columns,
     patient_columns,
-    side_of,
+    subset_of,
 )
 from mammojax.data.tables.numbers import Numbers, parse_numbers
 from mammojax.data.tables.sheet import Sheet, is_missing
@@ -120,9 +120,11 @@ def _read_column(columns: Columns, name: str) -> None:
     )
     if not sample:
         columns.roles[name] = "empty"
-    elif not is_numeric and all(map(side_of, sample)) and all(map(side_of, filled.unique())):
+    elif not is_numeric and all(map(subset_of, sample)) and all(map(subset_of, filled.unique())):
         columns.roles[name] = "official split"
-        columns.sides = cells.map({own: side_of(own) for own in cells.unique()}).to_numpy(object)
+        columns.subsets = cells.map({own: subset_of(own) for own in cells.unique()}).to_numpy(
+            object
+        )
     elif headings.PATIENT.fullmatch(key):
         _add_clues(columns, name, Prior.NAMED, "patient", "id")
     elif _holds_dates(columns, name, sample):

@@ -29,12 +29,12 @@ class Columns:
     Attributes:
         roles: of the columns that are settled. The others can be features or subgroups.
         numbers: of the columns that mostly hold numbers.
-        sides: "train", "test" or "" for each row.
+        subsets: "train", "test" or "" for each row.
     """
 
     sheet: Sheet
     numbers: Numbers
-    sides: np.ndarray
+    subsets: np.ndarray
     roles: dict[str, str]
     clues: list[Clue] = field(default_factory=list)
 
@@ -46,7 +46,7 @@ class Columns:
         return Columns(
             replace(self.sheet, cells=self.sheet.cells.iloc[rows]),
             self.numbers._replace(values=self.numbers.values.iloc[rows]),
-            self.sides[rows],
+            self.subsets[rows],
             dict(self.roles),
             [clue.rows(rows) for clue in self.clues],
         )

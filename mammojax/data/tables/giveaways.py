@@ -1,4 +1,4 @@
-"""Columns that give the answer away, because they were filled in after the diagnosis.
+"""Target leakage: columns that reveal the label, because they were filled in after the diagnosis.
 
 A true predictor shifts the odds. A giveaway rules a class out: it restates the label, or has a code
 or a gap that one class never has.

@@ -36,7 +36,7 @@ AGE = re.compile(r"\b(age|alter|edad|idade|âge|età)\b")
 MARKS = re.compile(r"\b(marks?|marked|cali?pers?|callipers?|doppler|resolution)\b")
 # Any other name with the word "id" at one end: site_id, StudyUID.
 _OTHER_ID = re.compile(r"(?i:^id[\s_.-].*|.*[\s_.-]u?id)|.*[a-z](U?ID|Id)")
-_SIDES = {
+_SUBSETS = {
     **dict.fromkeys(["train", "training", "val", "valid", "validation", "dev"], "train"),
     **dict.fromkeys(["test", "testing"], "test"),
 }
@@ -55,9 +55,9 @@ def patient_columns(sheet: Sheet) -> list[str]:
     return named(sheet, PATIENT)
 
 
-def side_of(name: str) -> str:
-    """The side of an official split that `name` stands for, or "". Validation data trains."""
-    return _SIDES.get(value_key(name).removesuffix("-set"), "")
+def subset_of(name: str) -> str:
+    """The set that `name` stands for: "train", "test" or "". Validation counts as training."""
+    return _SUBSETS.get(value_key(name).removesuffix("-set"), "")
 
 
 def is_site(name: str) -> bool:

@@ -53,7 +53,7 @@ def table_dataset(
     columns = read_columns(
         sheet, options, taken | ({labels.column: "label"} if labels.column else {})
     )
-    identity = find_keys(columns.clues, labels.values, _looks(columns), columns.sides)
+    identity = find_keys(columns.clues, labels.values, _looks(columns), columns.subsets)
     columns.settle(identity, problems)
     if identity.rivals:
         problems.add(f"{listing(identity.rivals)} could each be the patient.", group="COLUMN")
@@ -86,7 +86,7 @@ def table_dataset(
         cells=sheet.cells.reset_index(drop=True),
         fold_keys=fold_keys(identity, [cell_key(own) for own in ids]) if is_named else None,
         originals=rows,
-        official_split=columns.sides,
+        official_split=columns.subsets,
         positive=labels.positive,
         disease=labels.disease,
         duplicates=copies,
@@ -162,7 +162,7 @@ def _schema(
         own = None if numbers is None else numbers.to_numpy()
         if reason := next(filter(None, (giveaway(codes, own, task) for task in tasks)), None):
             fate = "is used, since data.features lists it" if listed else "is left out"
-            notes.append(f"Column {name!r} gives the answer away ({reason}), and {fate}.")
+            notes.append(f"Column {name!r} leaks the label ({reason}), and {fate}.")
             if not listed:
                 columns.roles[name] = "giveaway"
                 continue

@@ -46,7 +46,7 @@ class ImageNetworkClassifier(TakesImages, NetworkClassifier):
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Train on images. The inner split keeps each of `groups` on one side."""
+        """Train on images. The validation split is by `groups`."""
         images = as_images(X)
         targets, weights, groups = self._check_targets(images, y, sample_weight, groups)
         self.image_shape_ = images.shape[1:]

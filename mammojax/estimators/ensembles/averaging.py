@@ -1,4 +1,4 @@
-"""An even vote of several classifiers."""
+"""An unweighted soft vote of several classifiers."""
 
 from typing import Any, ClassVar, Self
 

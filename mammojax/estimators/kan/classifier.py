@@ -79,7 +79,7 @@ class KANClassifier(TableNetworkClassifier):
         self._keep_parameters(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Train on (samples, features). The inner split keeps each of `groups` on one side."""
+        """Train on (samples, features). The validation split is by `groups`."""
         self._fit_network(*self._fit_columns(X, y, sample_weight, groups))
         return self
 
@@ -89,7 +89,7 @@ class KANClassifier(TableNetworkClassifier):
         return self._network(self.variables_["params"]["bias"].size).curves(self.variables_)
 
     def contributions(self, X: Any) -> np.ndarray:
-        """Each input's signed share of the predicted class's logit: (samples, inputs).
+        """Each input's signed contribution to the predicted class's logit: (samples, inputs).
 
         A row sums to that logit, calibrated, less its value at the training columns' means. With
         two classes, the logit is the log-odds of the predicted one.

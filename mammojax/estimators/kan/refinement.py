@@ -1,6 +1,6 @@
-"""Training a KAN for regression: from stiff curves on a coarse grid to supple ones on a fine one.
+"""Training a KAN for regression: coarse to fine grids, under a decreasing smoothness penalty.
 
-Held-out samples say how far to go. The targets are standardised, and the inputs may have any scale,
+A validation set picks the stage. The targets are standardised, and the inputs may have any scale,
 since the knots follow them.
 """
 
@@ -15,11 +15,11 @@ from mammojax.estimators.kan.solvers import Problem, by_gauss_newton, by_lbfgs
 from mammojax.layers import Curves, adapt_grid, importance, keep_edges
 from mammojax.layers.kan import host
 
-# The smoothness penalty. Starting stiff keeps a network out of poor minima.
+# The smoothness penalty. A strong one at first keeps a network out of poor minima.
 _FIRST_STRENGTH, _STRENGTH_AFTER_A_CUT, _LAST_STRENGTH, _EASING = 0.1, 1e-3, 1e-16, 10
 # A stage must lower the held-out error by this share to be kept.
 _WORTHWHILE = 0.01
-# Beyond the samples, each end of a curve goes on as its polynomial for this share of their range,
+# Beyond the samples, each end of a curve continues its polynomial for this share of their range,
 # and then as a straight line.
 _MARGIN = 0.05
 # Gauss-Newton is chosen while a step takes fewer multiplications than this.
@@ -177,7 +177,7 @@ def _regridded(network: list[Curves], x: np.ndarray, size: int) -> list[Curves]:
 
 
 def _roughness(curves: Curves) -> np.ndarray:
-    """The quadratic form of a curve's mean squared slope and bend, with its grid as unit length."""
+    """The quadratic form of a curve's mean squared slope and curvature, on a grid of length 1."""
     order, size, knots = curves.spline_order, curves.grid_size, np.asarray(curves.knots)
     spans = knots[:, order + 1 : -1] - knots[:, 1 : -order - 1]
     steps = np.diff(np.eye(size + order), axis=0)

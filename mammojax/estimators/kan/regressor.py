@@ -34,9 +34,9 @@ from mammojax.selection.splits import inner_split
 class KANRegressor(MultiOutputMixin, RegressorMixin, Estimator):
     """A KAN that fits noisy tables and exact functions alike, in their own units.
 
-    It starts with stiff curves on the first grid, then eases their smoothness penalty and refines
-    the grid for as long as held-out samples gain by it. The knots follow the data, there is no SiLU
-    term, and a curve goes on as a straight line beyond its samples.
+    It starts with a strong smoothness penalty on the first grid, then weakens the penalty and
+    refines the grid while the validation error falls. The knots follow the data, there is no SiLU
+    term, and a curve extrapolates linearly beyond its samples.
 
     >>> X = np.random.default_rng(0).uniform(-1, 1, (300, 2))
     >>> y = np.sin(np.pi * X[:, 0]) + X[:, 1] ** 2
@@ -88,7 +88,7 @@ class KANRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         self.validation_fraction, self.random_state = validation_fraction, random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Train on (samples, features). The inner split keeps each of `groups` on one side."""
+        """Train on (samples, features). The validation split is by `groups`."""
         check_parameters(self)
         hidden, sizes = widths("hidden", self.hidden), widths("grid_sizes", self.grid_sizes)
         if not sizes:

@@ -37,7 +37,7 @@ _COMPONENTS, _POOLED_C, _FINAL_C = 256, 15.0, 0.3
 
 
 class PatchClassifier(TakesImages, Classifier):
-    """Frozen DINOv2 tokens, pooled where a linear probe finds a lesion.
+    """Frozen DINOv2 tokens, under attention pooling by a linear lesion probe.
 
     Annotations train the probes, and play no part in a prediction. Without any, an image is
     described by its tokens' mean and maximum alone. A logistic regression classifies the pooled

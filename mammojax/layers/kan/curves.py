@@ -36,7 +36,7 @@ class Curves(struct.PyTreeNode):
         mask: (in, out), 0 on pruned edges and 1 elsewhere, or None.
         spline_order: polynomial degree; 3 is cubic.
         grid_range: the ends of every input's grid, where `knots` is None.
-        outside: how a spline goes on beyond its grid. "constant" holds its value, "linear" follows
+        outside: how a spline extrapolates. "constant" holds its value at the end, "linear" follows
             its tangent, and "zero" fades over the outer knots, as in pykan.
     """
 

@@ -40,7 +40,7 @@ class KANLayer(nn.Module):
         grid_size: number of intervals in each input's grid.
         spline_order: polynomial degree; 3 is cubic.
         grid_range: the ends of the grid, whose intervals are equal until it is adapted.
-        outside: how a spline goes on beyond its grid. "constant" holds its value, "linear" follows
+        outside: how a spline extrapolates. "constant" holds its value at the end, "linear" follows
             its tangent, and "zero" fades over `spline_order` more intervals, as in pykan.
         adaptive: whether each input has knots of its own, for `adapt_grids` to move. They are
             variables of the "grid" collection.

@@ -118,7 +118,7 @@ def _decision(models: list[_Model], prevalence: float, is_rare: bool) -> Figure:
     figure, axes = _curves(models, lambda own: net_benefit(own.truth, own.scores, risks), "best")
     axes.plot(risks, prevalence - (1 - prevalence) * risks / (1 - risks), **GUIDE)
     axes.axhline(0, **GUIDE)
-    axes.set(xlabel="Risk at which one would act", ylabel="Net benefit")
+    axes.set(xlabel="Threshold probability", ylabel="Net benefit")
     axes.set(xlim=(0, risks[-1]), ylim=(-0.15 * prevalence, 1.05 * prevalence))
     axes.locator_params(axis="y", nbins=6, steps=[1, 2, 5, 10])
     return figure
