@@ -45,18 +45,29 @@ def plain(data: Path, name: str, size: int) -> None:
     else:
         X = pd.read_csv(data)
         y = X.pop("diagnosis")
-    kernel = "linear" if size else "rbf"
     if name == "precomputed":
-        X, kernel = (X := X.astype(float)) @ X.T, "precomputed"
-    svm = CalibratedClassifierCV(SVC(kernel=kernel), ensemble=False)
+        return precomputed(X.astype(float), np.array(y))
+    svm = CalibratedClassifierCV(SVC(kernel="linear" if size else "rbf"), ensemble=False)
     model = {
-        "precomputed": svm,
         "svm": svm if size else make_pipeline(StandardScaler(), svm),
         "logistic_regression": make_pipeline(StandardScaler(), LogisticRegression(max_iter=1000)),
         "adaboost": AdaBoostClassifier(),
     }[name]
     cross_val_predict(model, X, y, method="predict_proba", n_jobs=-1)
     model.fit(X, y)
+
+
+def precomputed(X, y) -> None:
+    """The linear SVM on one kernel matrix, which scikit-learn's calibrator cannot slice itself."""
+    from sklearn.calibration import CalibratedClassifierCV
+    from sklearn.model_selection import StratifiedKFold
+    from sklearn.svm import SVC
+
+    kernel = X @ X.T
+    model = CalibratedClassifierCV(SVC(kernel="precomputed"), ensemble=False)
+    for train, test in StratifiedKFold().split(X, y):
+        model.fit(kernel[train][:, train], y[train]).predict_proba(kernel[test][:, train])
+    model.fit(kernel, y)
 
 
 def main(images: Path, folder: Path) -> None:
