@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
-import xlwt
 from pictures import texture, write
 from references.make_timm import seeded_tensor
 
@@ -69,6 +68,8 @@ def save(tmp_path):
         if isinstance(content, str):
             path.write_text(content, **options)
         elif name.endswith(".xls"):
+            import xlwt  # Colab's environment, where some tests also run, lacks it.
+
             sheet = (book := xlwt.Workbook()).add_sheet("Data")
             for row, cells in enumerate([content.columns, *content.to_numpy(object)]):
                 for column, cell in enumerate(cells):
