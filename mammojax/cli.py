@@ -79,7 +79,7 @@ def _command(name: str) -> Callable[[list[str]], None]:
 
 
 def _mended(words: list[str], error: Exception) -> list[str]:
-    """The command again, with the keys that mend its input."""
+    """The command again, with the keys that fix its input."""
     if not (isinstance(error, DataError) and error.flags):
         return []
     keys = {flag.partition("=")[0]: flag for flag in error.flags}

@@ -80,7 +80,7 @@ class Applied(NamedTuple):
         if empty := self.lacks_values.sum():
             marks = "unfamiliar and flagged" if self.model.screening else "unfamiliar"
             notes.append(
-                f"{empty} row(s) have too few values to be judged, and are marked {marks}."
+                f"{empty} row(s) have too few values for a prediction, and are marked {marks}."
             )
         return notes
 

@@ -125,7 +125,7 @@ def _shortcuts(dataset: Dataset, splits: list[Split]) -> dict[str, Estimate] | N
 
 
 def _duplicate_rows(dataset: Dataset) -> list[np.ndarray]:
-    """The rows of each set of look-alikes, those with mixed labels first. Known copies are none."""
+    """The rows of each set of duplicates, mixed labels first. Known copies do not count."""
     if dataset.duplicates is None:
         return []
     rows = np.flatnonzero(dataset.is_original)
@@ -146,7 +146,7 @@ def _patient_counts(dataset: Dataset) -> dict[str, Any] | None:
 
 
 def _overlap(dataset: Dataset) -> dict[str, Any] | None:
-    """How the data's own test side overlaps its training side."""
+    """How the data's own test set overlaps its training set."""
     train, test = (dataset.official_split == side for side in ("train", "test"))
     if not (train.any() and test.any()):
         return None

@@ -32,7 +32,7 @@ def predict(
     """`id`, `predicted`, `p_<class>`, `flagged` and `unfamiliar` for each sample.
 
     `flagged` is the screening threshold's answer. `unfamiliar` marks a sample far from the training
-    data or with too few values, whose prediction deserves no trust. Where a table has gaps or
+    data or with too few values, whose prediction deserves no trust. With missing values or
     unknown categories, `imputed` counts them in each row.
 
     Args:

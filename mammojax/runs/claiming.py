@@ -146,7 +146,7 @@ def _regrouped(path: Path, record: Record) -> str | None:
         stored, data = _stored(path), json.loads((path / "metrics.json").read_bytes())["data"]
         is_same = data["samples"] == record["samples"] and not config_changes(stored, record)
         if is_same and maker(stored) != maker(record) and data["groups"] != record["groups"]:
-            risk = " The earlier splits may have parted a patient, and so have scored too high."
+            risk = " The earlier splits may have divided a patient, which inflates the scores."
             return (
                 f"another version of mammojax found {data['groups']} groups in {data['samples']} "
                 f"samples (by {data['grouped_by']}), where this one finds {record['groups']}."

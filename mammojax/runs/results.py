@@ -129,7 +129,7 @@ def score_folds(
         dataset.classes,
         str(dataset.positive),
         seed,
-        # Papers score samples, and their split parts a patient's.
+        # Papers score samples, and their split divides a patient's.
         level="sample" if protocol == "paper" else dataset.level,
         cross_validated=any(split.fold for split in splits[0]),
         test_to_train=ratio,

@@ -1,4 +1,4 @@
-"""Training a run's arms into its workdir: the unfinished folds, then the model to keep."""
+"""Training a run's arms into its workdir: the unfinished folds, then the final model."""
 
 import functools
 import logging
@@ -145,7 +145,7 @@ class Training:
 
         def work(split: Split | None) -> tuple[Pipeline, FoldResult | None]:
             if split is None:
-                _log.info("%s: fitting the model to keep", name)
+                _log.info("%s: fitting the final model", name)
                 return fitter.fit(estimator, X, final_rows), None
             number = next(n for n, own in enumerate(arm.splits, start=1) if own is split)
             _log.info("%s: split %d of %d", name, number, len(arm.splits))
@@ -166,14 +166,14 @@ class Training:
             self._keep(arm, final, inputs, feed, X, final_rows[dataset.is_original[final_rows]])
 
     def _is_final(self, split: Split | None) -> bool:
-        """Whether this job gives the model to keep. None is the job that does nothing else."""
+        """Whether this job gives the final model. None is the job that does nothing else."""
         return split is None or np.array_equal(split.train, self.final_rows)
 
     def _member_folds(self, arm: Arm, split: Split) -> dict[str, FoldResult]:
         return {role: self.folder.load_fold(name, split) for role, name in arm.members.items()}
 
     def _stacked(self, arm: Arm) -> tuple[Inputs, np.ndarray]:
-        """The inputs and the rows that a stack's model to keep is fitted on."""
+        """The inputs and the rows that a stack's final model is fitted on."""
         if self._is_final(arm.splits[0]):
             return stacked_folds.of_split(self._member_folds(arm, arm.splits[0]), self.dataset)
         folds = {role: self._first_repeat(name, arm.splits) for role, name in arm.members.items()}

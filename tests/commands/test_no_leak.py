@@ -226,7 +226,7 @@ def test_a_stack_is_fitted_on_scores_from_models_that_saw_neither_that_group_nor
     def score_and_record(fitter, estimator, X, split, *rest):
         stacks.append((split.test, []))
         answer = score(fitter, estimator, X, split, *rest)
-        stacks.append((split.test[:0], []))  # The model to keep has no test set.
+        stacks.append((split.test[:0], []))  # The final model has no test set.
         return answer
 
     monkeypatch.setattr(fitting.Fitter, "fit", fit_and_record)
