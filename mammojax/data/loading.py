@@ -23,7 +23,7 @@ from mammojax.data.readers.described import joined, mask_columns
 from mammojax.data.readers.folders import read_images
 from mammojax.data.readers.joining import Names
 from mammojax.data.readers.listing import Listing
-from mammojax.data.readers.manifest import holds_features, listed_images
+from mammojax.data.readers.manifest import holds_features, listed_images, with_note_on_images
 from mammojax.data.readers.mias import read_mias
 from mammojax.data.readers.phantom import phantom
 from mammojax.data.readers.skooch import read_skooch
@@ -177,8 +177,9 @@ def _find_samples(
         table = _given_table(found, options) if options.table else None
         found = _read_packaged(found) or read_images(found, options, sizes, table, needs_labels)
     elif isinstance(found, Sheet):
-        is_open = needs_images or not holds_features(found, options)
-        if tree := is_open and listed_images(found, options):
+        if not needs_images and holds_features(found):
+            found = with_note_on_images(found)
+        elif tree := listed_images(found, options):
             found = read_images(tree, options, sizes, found, needs_labels)
     if options.crops:
         raise InputError(f"{source}: data.crops works on MIAS and CBIS-DDSM only.")

@@ -153,7 +153,11 @@ def test_features_taken_from_images_stay_features(tmp_path, save):
     values = pd.DataFrame(np.random.default_rng(0).random((6, 5))).add_prefix("f")
     path = save(values.assign(filename=[f"{n}.png" for n in range(6)], label=CLASSES * 3))
     assert read(path).inputs.values.shape == (6, 5)
+    assert "'filename' names images" in read(path).notes[0]
     assert len(load_dataset(path, needs_images=True).inputs.infos) == 6
+    # In a manifest, the listed columns are clinical variables beside the images.
+    dataset = read(save(pd.read_csv(path).drop(columns=["f3", "f4"])), features=("f0",))
+    assert (len(dataset.inputs.infos), dataset.clinical.values.shape) == (6, (6, 1))
 
 
 def test_linked_folders_count_once_and_our_outputs_never(tmp_path, cli):

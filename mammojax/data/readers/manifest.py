@@ -2,13 +2,14 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from mammojax.data.dataset import DataOptions
 from mammojax.data.readers.described import files_in
 from mammojax.data.readers.joining import Names, names_files
 from mammojax.data.readers.tree import Tree, is_image, scan
-from mammojax.data.spelling import column_key
+from mammojax.data.spelling import column_key, without_suffix
 from mammojax.data.tables.boxes import box_columns
 from mammojax.data.tables.labels import named
 from mammojax.data.tables.numbers import parse_numbers
@@ -53,13 +54,21 @@ def listed_images(sheet: Sheet, options: DataOptions) -> Tree | None:
     return None
 
 
-def holds_features(sheet: Sheet, options: DataOptions) -> bool:
+def holds_features(sheet: Sheet) -> bool:
     """Whether the table has enough measurements of its own to learn from."""
-    if options.features:
-        return True
     boxes = [name for names in box_columns(sheet) for name in names]
     values = parse_numbers(sheet.cells.drop(columns=boxes).head(50)).values
     return int((values % 1 > 0).any().sum()) >= _FEWEST_FEATURES
+
+
+def with_note_on_images(sheet: Sheet) -> Sheet:
+    """A table of features that names image files says that those are not used."""
+    words = [name for name, cell in sheet.cells.iloc[0].items() if without_suffix(cell) != cell]
+    note = (
+        f"Column {listing(map(repr, words))} names images, but the table's own measurements are "
+        "the features. To use the images, pass their folder as --data."
+    )
+    return replace(sheet, notes=(*sheet.notes, note)) if words else sheet
 
 
 def _is_number(cell: str) -> bool:
