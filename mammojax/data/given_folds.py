@@ -22,7 +22,11 @@ def with_folds(dataset: Dataset, options: DataOptions) -> Dataset:
         ids, given = (sheet.cells[sheet.find(name, "a needed column")] for name in ("id", "fold"))
         # A quote at the start only keeps a spreadsheet from running the cell.
         by_id = dict(zip(ids.str.removeprefix("'"), given, strict=True))
-        texts = np.array([by_id.get(own, "") for own in dataset.ids], object)
+        numbers = [str(row + 1) for row in range(len(dataset))]
+        # An audit that hides names numbers the samples in their order.
+        is_numbered = list(by_id) == numbers and by_id.keys().isdisjoint(dataset.ids)
+        wanted = numbers if is_numbered else dataset.ids
+        texts = np.array([by_id.get(own, "") for own in wanted], object)
     else:
         texts = dataset.column(options.fold, "data.fold")
     if lacking := [dataset.ids[row] for row in rows if texts[row].lower() in MISSING]:

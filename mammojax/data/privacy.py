@@ -22,10 +22,24 @@ def without_names(dataset: Dataset) -> Dataset:
         dataset,
         name=HIDDEN_NAME,
         ids=np.array([str(row + 1) for row in range(len(dataset))], object),
+        sites=_numbered_sites(dataset),
         grouped_by=_scrubbed(dataset.grouped_by, names),
         roles={_scrubbed(name, names): role for name, role in dataset.roles.items()},
         notes=tuple(_scrubbed(note, names) for note in dataset.notes),
     )
+
+
+def _numbered_sites(dataset: Dataset) -> np.ndarray | None:
+    """A pooled set's name, which starts its ids and its sites' names, becomes its number."""
+    if dataset.sites is None:
+        return None
+    numbers: dict[str, int] = {}
+    sites = dataset.sites.copy()
+    for row, (own, site) in enumerate(zip(dataset.ids, dataset.sites, strict=True)):
+        name, colon, rest = str(site).partition(": ")
+        if own.startswith(f"{name}/"):
+            sites[row] = f"set {numbers.setdefault(name, len(numbers) + 1)}{colon}{rest}"
+    return sites
 
 
 def _names(dataset: Dataset) -> set[str]:

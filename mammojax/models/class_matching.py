@@ -6,7 +6,7 @@ from mammojax.data.classes import span
 from mammojax.data.spelling import value_key
 from mammojax.errors import InputError, listing
 
-_ANSWERS = {"yes", "no", "y", "n", "true", "false", "t", "f"}
+_ANSWERS = {"yes", "no", "y", "n", "true", "false", "t", "f", "positive", "negative"}
 
 
 class Matching(NamedTuple):
@@ -72,12 +72,14 @@ def _by_name(
         raise InputError(
             f"{source}: its classes, {listing(theirs)}, cannot test a model that tells apart "
             f"{listing(ours)}."
+            + " List those that count as positive in --config.data.positive."
+            * _are_codes(ours)
         )
     return own_names, {name: own_names[own] for name, own in their_names.items()}
 
 
 def _are_codes(names: list[str]) -> bool:
-    """Numbers, yes and no mean whatever their column's heading asks."""
+    """Numbers, and answers such as yes or positive, mean whatever their column's heading asks."""
     return all(key in _ANSWERS or not any(map(str.isalpha, key)) for key in map(value_key, names))
 
 

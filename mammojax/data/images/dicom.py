@@ -125,6 +125,17 @@ def origin(header: "Dicom") -> Origin:
     )
 
 
+def join_keys(path: Path) -> dict[str, str]:
+    """The ids, side and view by which a table may refer to an image. They are never stored."""
+    import pydicom
+
+    header = pydicom.dcmread(path, stop_before_pixels=True, force=True)
+    ids = ("SOPInstanceUID", "StudyInstanceUID", "AccessionNumber", "PatientID")
+    keys = {own: value for own in ids if not _is_placeholder(value := _text(header, own))}
+    found = origin(header)
+    return keys | {"laterality": found.laterality, "view": found.view}
+
+
 def _view(header: "Dicom") -> str:
     if position := _text(header, "ViewPosition"):
         return position if position.isalpha() and len(position) <= 4 else ""

@@ -1,6 +1,6 @@
 """What lies in a folder beside its images: masks, tables and boxes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,6 +36,11 @@ class Files:
             if isinstance(info, ImageInfo) and looks_like_mask(small := thumbnail(info)):
                 self.flat.add(row)
                 self.blank.update([] if small.any() else [row])
+
+    def dicom_keys(self, row: int) -> Mapping[str, str]:
+        """The hashed ids in an image's header; none for a mask or an unreadable file."""
+        info = self.infos[row] if row < len(self.infos) else None
+        return info.keys if isinstance(info, ImageInfo) else {}
 
     def masks(self, listed: Sequence[int] = ()) -> dict[int, int | None]:
         """Each mask's place, with its image's. A table has `listed` some as masks."""

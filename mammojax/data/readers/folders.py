@@ -18,7 +18,7 @@ from mammojax.data.readers.companions import Files, sidecar_boxes, sidecar_key, 
 from mammojax.data.readers.described import Described, describe, joined, mask_columns
 from mammojax.data.readers.joining import Names
 from mammojax.data.readers.listing import Entry, Listing, incomplete
-from mammojax.data.readers.paths import Paths, is_shown, read_paths
+from mammojax.data.readers.paths import FEW_CLASSES, Paths, is_shown, read_paths
 from mammojax.data.readers.tree import Tree
 from mammojax.data.tables.column_roles import read_columns
 from mammojax.data.tables.labels import Labels
@@ -50,7 +50,8 @@ def read_images(
     places = [row for row in range(len(files.paths)) if row not in masks]
     if not places:
         raise InputError(f"{tree.root}: holds masks, but no images. {' '.join(notes)}")
-    names = Names([files.names.ids[row] for row in places])
+    dicoms = {at: files.paths[row] for at, row in enumerate(places) if files.dicom_keys(row)}
+    names = Names([files.names.ids[row] for row in places], dicoms)
 
     found = [joined(*own, names, tree.root, options) for own in zip(sheets, listed, strict=True)]
     if idle := [Path(own.name).name for own, fit in zip(sheets, found, strict=True) if not fit]:
@@ -78,6 +79,9 @@ def read_images(
         kept = kept[described.listed] if described.labels else kept
     ids = [names.ids[row] for row in kept.tolist()]
     paths = paths if len(ids) == len(places) else read_paths(tree.root, ids, options)
+    if not (are_labelled or options.positive or "label" in paths.fields):
+        patients = [files.dicom_keys(places[row]).get("PatientID") for row in kept.tolist()]
+        paths = _without_patient_classes(paths, patients)
     labels = _labels(paths, described, kept, options, notes)
     if labels is None and needs_labels:
         if described and options.label:
@@ -146,6 +150,18 @@ def read_images(
         first_rows = tables[0].join.pairs.groupby("image")["row"].min().reindex(kept)
         result = result.rows(np.argsort(first_rows.fillna(np.inf).to_numpy(), kind="stable"))
     return result
+
+
+def _without_patient_classes(paths: Paths, patients: list[str | None]) -> Paths:
+    """Folders that each hold one patient are no classes, and may bear her name."""
+    if paths.labels is None or len(folders := set(paths.labels)) < 2:
+        return paths
+    owners = set(zip(paths.labels, patients, strict=True))
+    is_one_each = None not in patients and len(owners) == len(folders)
+    if is_one_each or len(folders) > max(FEW_CLASSES, len(patients) / len(folders)):
+        reason = f"Its {len(folders)} folders look like patients, not classes."
+        return replace(paths, labels=None, no_labels=reason)
+    return paths
 
 
 def _labels(

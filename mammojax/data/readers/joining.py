@@ -1,23 +1,25 @@
 """Which rows of a table describe which images."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from mammojax.data.identity.hierarchy import side_in
 from mammojax.data.identity.parts import path_slots
+from mammojax.data.images.dicom import join_keys
 from mammojax.data.problems import refusal
-from mammojax.data.spelling import cell_key, without_suffix
+from mammojax.data.spelling import cell_key, identity_key, without_suffix
 from mammojax.data.tables.headings import is_named_id
 from mammojax.data.tables.sheet import Sheet, is_missing
 from mammojax.errors import listing
 
 _WHOLE_NAME = "file name"
-_SIDES = {"left": "l", "lt": "l", "right": "r", "rt": "r"}
 _ROW_NUMBER = re.compile(r"(?i)index|idx|row|unnamed|n[or]\b|num|#")
 _SAMPLED = 200
 # A key names this many images at least, and a row or a few for each.
@@ -40,9 +42,14 @@ class Join(NamedTuple):
 
 @dataclass
 class Names:
-    """The paths of some images, relative to one folder, as keys that a cell could hold."""
+    """The paths of some images, relative to one folder, as keys that a cell could hold.
+
+    Attributes:
+        dicoms: the files, by place, whose headers hold further keys.
+    """
 
     ids: Sequence[str]
+    dicoms: Mapping[int, Path] = field(default_factory=dict)
     _counts: dict[str, pd.Series] = field(default_factory=dict)
 
     @cached_property
@@ -56,6 +63,9 @@ class Names:
         for count in range(2, 5):
             starts = [" ".join(stem.split(" ", count)[:count]) for stem in self.stems]
             slots[f"file name, first {count} runs"] = np.array(starts, object)
+        headers = pd.DataFrame(map(join_keys, self.dicoms.values()), list(self.dicoms))
+        for tag, values in headers.reindex(range(len(self.ids))).fillna("").items():
+            slots[f"DICOM {tag}"] = np.array([identity_key(own) or None for own in values], object)
         return slots | {_WHOLE_NAME: self.stems}
 
     def counts(self, slot: str) -> pd.Series:
@@ -100,7 +110,7 @@ def names_files(cells: pd.Series) -> bool:
 
 
 def join(sheet: Sheet, columns: Sequence[str], names: Names, home: str = "") -> Join | None:
-    """On whichever of `columns` matches the most file names, parts of them, or folders."""
+    """On whichever of `columns` matches the most file names, their parts, folders or DICOM ids."""
     scores: dict[tuple[str, int, str], tuple[float, np.ndarray]] = {}
     for column in sorted(columns, key=lambda name: not names_files(sheet.cells[name])):
         if any(score >= 4 * len(names.ids) for score, _ in scores.values()):
@@ -154,6 +164,8 @@ def _column_keys(cells: pd.Series) -> list[np.ndarray]:
     starts = {key.rpartition(" ")[0] for key in keys[:_SAMPLED]}
     if len(starts) == 1 and starts != {""}:
         forms.append([key.rpartition(" ")[2] for key in keys])
+    if any("/" in text for text in texts[:_SAMPLED]):  # An id such as 2019/0042 is no path.
+        forms.append([identity_key(text) for text in texts])
     return [np.array([*own, None], object)[codes] for own in forms]
 
 
@@ -191,7 +203,7 @@ def _narrowed(
         if not pairs["image"].duplicated().any():
             break
         codes, texts = pd.factorize(sheet.cells[column])
-        keys = np.array([_SIDES.get(key, key) for key in map(cell_key, texts)], object)
+        keys = np.array([_plain_side(cell_key(text)) for text in texts], object)
         wanted = keys[codes[pairs["row"]]]
         known = set(keys)
         for slot in names.slots:
@@ -208,9 +220,15 @@ def _narrowed(
     return pairs
 
 
+def _plain_side(key: str) -> str:
+    """`l` or `r` for a word that names a side and no view; else the key."""
+    is_word = key.isalpha() and not key.endswith(("cc", "ml", "mlo"))
+    return (is_word and side_in(key)) or key
+
+
 def _side_or(value: str, keys: set[str]) -> str:
     """`value`, or its side or view where a column holds those and it holds both, as `lcc` does."""
-    parts = [_SIDES.get(value, value)]
+    parts = [_plain_side(value)]
     if value[1:] in ("cc", "mlo"):
         parts += [value[0], value[1:]]
     return next((part for part in parts if part in keys), value)

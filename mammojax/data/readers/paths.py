@@ -23,7 +23,7 @@ _AUGMENTED = {"augmented", "augmented-dataset"}
 _NEUTRAL = {"image", "images", "original", "originals", "original-dataset", *_AUGMENTED}
 _PATTERN_FIELDS = ("label", "patient", "exam", "site", "side", "view")
 _SHOWN = re.compile(r"folder \d|(folder \d|file name), part \d+")
-_FEW_CLASSES = 10
+FEW_CLASSES = 10
 
 
 @dataclass
@@ -131,7 +131,7 @@ def _class_level(folders: list[list[str]], options: DataOptions) -> int:
         names = levels[level]
         known = sum(name in KNOWN_NAMES or bool(len(name) > 1 and span(name)) for name in names)
         numbers = np.array([float(name) for name in names if name.isdecimal()])
-        is_few = 1 < len(names) <= _FEW_CLASSES and not looks_measured(numbers)
+        is_few = 1 < len(names) <= FEW_CLASSES and not looks_measured(numbers)
         is_wanted = bool(names & wanted) and len(names) <= MAX_CLASSES
         # An archive may wrap the classes in a folder named `cancer`: two known names beat one.
         return min(known, 2), is_wanted, names == {"0", "1"}, is_few, len(names) > 1

@@ -55,11 +55,13 @@ def label_candidates(sheet: Sheet, options: DataOptions) -> list[str]:
         return _coarsest(sheet, by_name)
     head = sheet.cells.head(50).to_numpy(object)
     worded = [any(cell[:1].isalpha() for cell in column) for column in head.T]
-    return [
-        name
+    values = {
+        name: set(class_names(sheet.cells[name].unique()))
         for name in few(sheet.cells.columns[worded].tolist())
-        if {"malignant", "cancer"} & set(class_names(sheet.cells[name].unique()))
-    ]
+    }
+    with_disease = [name for name, own in values.items() if {"malignant", "cancer"} & own]
+    # A small site may have had no cancer.
+    return with_disease or [name for name, own in values.items() if own - {"normal"} == {"benign"}]
 
 
 def _coarsest(sheet: Sheet, names: list[str]) -> list[str]:
