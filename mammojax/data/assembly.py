@@ -29,6 +29,7 @@ _HEADER_KEYS = {
     "StudyInstanceUID": "study",
     "AccessionNumber": "study",
 }
+_MOST_OF_AN_EXAM = 20
 _LOOKS_SIZE = 8
 
 
@@ -60,7 +61,10 @@ def image_dataset(
     # What a reader knows of its images serves as their table.
     table = Sheet(found.name, pd.DataFrame(subgroups, range(len(ids)), dtype="str"), True)
     columns = found.columns or read_columns(table, replace(options, group=None, ignore=()), {})
-    clues = _clues(found, infos)
+    # To predict on, a few files of one study are one exam; to train on, its id is a placeholder.
+    studies = {info.keys.get("StudyInstanceUID") for info in infos}
+    is_one_exam = len(studies) == 1 and None not in studies and len(infos) <= _MOST_OF_AN_EXAM
+    clues = _clues(found, infos, is_one_exam and not joins_lookalikes)
     identity = _identity(clues, infos, labels, subsets, families, not found.fields)
 
     roles, clinical = _path_roles(found, identity), None
@@ -153,14 +157,15 @@ def _subgroups(found: Listing, infos: list[ImageInfo]) -> dict[str, np.ndarray]:
     return subgroups | {name: class_names(found.fields[name]) for name in named}
 
 
-def _clues(found: Listing, infos: list[ImageInfo]) -> list[Clue]:
+def _clues(found: Listing, infos: list[ImageInfo], is_one_exam: bool) -> list[Clue]:
     given = [None if entry.patient is None else repr(entry.patient) for entry in found.entries]
     clues = [Clue.of_keys("", given, "patient"), *found.clues]
     clues += found.columns.clues if found.columns else []
-    return clues + [
-        Clue.of_keys(f"DICOM {name}", [info.keys.get(name) for info in infos], unit).trusted()
+    in_headers = [
+        Clue.of_keys(f"DICOM {name}", [info.keys.get(name) for info in infos], unit)
         for name, unit in _HEADER_KEYS.items()
     ]
+    return clues + [own if is_one_exam else own.trusted() for own in in_headers]
 
 
 def _path_roles(found: Listing, identity: Identity) -> dict[str, str]:

@@ -188,8 +188,17 @@ def _find_samples(
     if options.pattern:
         raise InputError(f"{source}: data.pattern names the parts of images' paths, not columns.")
     if isinstance(found, Dataset):
-        return found
+        return found if found is source else _as_exported(found, options)
     return table_dataset(found, options, schema, needs_labels)
+
+
+def _as_exported(dataset: Dataset, options: DataOptions) -> Dataset:
+    """Exported features have no table left for a key to choose from."""
+    if options.features:
+        raise InputError(f"{dataset.name}: data.features needs the images and their table.")
+    keys = [f"data.{key}" for key in ("label", "group", "site") if getattr(options, key)]
+    note = f"Not applied, since the export fixed the labels, groups and sites: {listing(keys)}."
+    return replace(dataset, notes=(*dataset.notes, note)) if keys else dataset
 
 
 def _given_table(tree: Tree, options: DataOptions) -> Sheet:

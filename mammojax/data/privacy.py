@@ -17,29 +17,29 @@ _LONGEST_COUNT = 4
 
 def without_names(dataset: Dataset) -> Dataset:
     """The same samples, numbered from 1 in their order, and with no name or path in any text."""
-    names = _names(dataset)
+    names, sets, sites = _names(dataset), _pooled_sets(dataset), dataset.sites
+
+    def renamed(text: str) -> str:
+        name, colon, rest = text.partition(": ")
+        return sets.get(name, name) + colon + rest
+
     return replace(
         dataset,
         name=HIDDEN_NAME,
         ids=np.array([str(row + 1) for row in range(len(dataset))], object),
-        sites=_numbered_sites(dataset),
+        sites=np.array([*map(renamed, sites)], object) if sets and sites is not None else sites,
         grouped_by=_scrubbed(dataset.grouped_by, names),
-        roles={_scrubbed(name, names): role for name, role in dataset.roles.items()},
-        notes=tuple(_scrubbed(note, names) for note in dataset.notes),
+        roles={_scrubbed(renamed(name), names): role for name, role in dataset.roles.items()},
+        notes=tuple(_scrubbed(renamed(note), names | {*sets}) for note in dataset.notes),
     )
 
 
-def _numbered_sites(dataset: Dataset) -> np.ndarray | None:
-    """A pooled set's name, which starts its ids and its sites' names, becomes its number."""
-    if dataset.sites is None:
-        return None
-    numbers: dict[str, int] = {}
-    sites = dataset.sites.copy()
-    for row, (own, site) in enumerate(zip(dataset.ids, dataset.sites, strict=True)):
-        name, colon, rest = str(site).partition(": ")
-        if own.startswith(f"{name}/"):
-            sites[row] = f"set {numbers.setdefault(name, len(numbers) + 1)}{colon}{rest}"
-    return sites
+def _pooled_sets(dataset: Dataset) -> dict[str, str]:
+    """A numbered name for each pooled set, whose own starts its ids and its sites' names."""
+    pairs = () if dataset.sites is None else zip(dataset.ids, dataset.sites, strict=True)
+    starts = ((own, str(site).partition(": ")[0]) for own, site in pairs)
+    names = dict.fromkeys(name for own, name in starts if own.startswith(f"{name}/"))
+    return {name: f"set {number}" for number, name in enumerate(names, 1)}
 
 
 def _names(dataset: Dataset) -> set[str]:

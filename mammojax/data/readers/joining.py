@@ -20,6 +20,7 @@ from mammojax.data.tables.sheet import Sheet, is_missing
 from mammojax.errors import listing
 
 _WHOLE_NAME = "file name"
+_DICOM, _LONG_ID = "DICOM", 4
 _ROW_NUMBER = re.compile(r"(?i)index|idx|row|unnamed|n[or]\b|num|#")
 _SAMPLED = 200
 # A key names this many images at least, and a row or a few for each.
@@ -65,7 +66,9 @@ class Names:
             slots[f"file name, first {count} runs"] = np.array(starts, object)
         headers = pd.DataFrame(map(join_keys, self.dicoms.values()), list(self.dicoms))
         for tag, values in headers.reindex(range(len(self.ids))).fillna("").items():
-            slots[f"DICOM {tag}"] = np.array([identity_key(own) or None for own in values], object)
+            slots[f"{_DICOM} {tag}"] = np.array(
+                [identity_key(own) or None for own in values], object
+            )
         return slots | {_WHOLE_NAME: self.stems}
 
     def counts(self, slot: str) -> pd.Series:
@@ -120,7 +123,12 @@ def join(sheet: Sheet, columns: Sequence[str], names: Names, home: str = "") -> 
             is_file = names_files(sheet.cells[column])
             is_plain = is_file and counts.index.isin(names.stems).any()
             for slot in [_WHOLE_NAME] if is_plain else names.slots:
-                if score := _score(counts, names.counts(slot), is_plain):
+                in_names = names.counts(slot)
+                # A header's long id is no chance match, even that of a single patient.
+                is_exact = slot.startswith(_DICOM) and len(in_names) < _FEWEST_KEYS
+                is_exact = is_exact and all(len(key) >= _LONG_ID for key in in_names.index)
+                is_exact = is_exact and in_names.index.isin(counts.index).all()
+                if score := _score(counts, in_names, is_plain or is_exact):
                     # A counter fits any numbered files, and so says less than an id does.
                     is_id = is_named_id(column) and not _ROW_NUMBER.match(column)
                     weight = 4 if is_file else 1.2 if is_id else 0.4 if _is_counter(keys) else 1
@@ -208,7 +216,7 @@ def _narrowed(
         known = set(keys)
         for slot in names.slots:
             spelled = {value: _side_or(value, known) for value in names.counts(slot).index[:1000]}
-            if len(set(spelled.values()) & known) < 2:
+            if len(set(spelled.values()) & known) < (1 if slot.startswith(_DICOM) else 2):
                 continue
             given = names.slots[slot][pairs["image"]]
             agree = pairs[np.array([spelled.get(own, own) for own in given], object) == wanted]

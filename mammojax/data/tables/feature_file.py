@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mammojax.data.dataset import Dataset, running_numbers
 from mammojax.data.tables.features import Features
@@ -24,7 +25,7 @@ _SUBGROUP = "subgroup_"
 
 
 def write_feature_file(path: Path, dataset: Dataset, features: np.ndarray, made_by: str) -> None:
-    facts = {key: getattr(dataset, key) for key in _FACTS}
+    facts = {key: getattr(dataset, key) for key in (*_FACTS, "disease")}
     texts = {
         "ids": dataset.ids,
         "labels": dataset.labels,
@@ -67,6 +68,9 @@ def read_feature_file(path: Path) -> Dataset:
         if values.ndim != 2 or any(column.shape != (len(values),) for column in arrays.values()):
             raise ValueError("its arrays differ in length")
         text: dict[str, Any] = {key: column.astype(object) for key, column in arrays.items()}
+        subgroups = {
+            key.removeprefix(_SUBGROUP): text[key] for key in text if key.startswith(_SUBGROUP)
+        }
         return Dataset(
             name=str(path),
             # Named for their maker, so that a model takes no other backbone's features.
@@ -80,9 +84,9 @@ def read_feature_file(path: Path) -> Dataset:
             **{key: arrays[key] for key in _OPTIONAL[:4] if key in arrays},
             originals=arrays["originals"],
             official_split=text["official_split"],
-            subgroups={
-                key.removeprefix(_SUBGROUP): text[key] for key in text if key.startswith(_SUBGROUP)
-            },
+            subgroups=subgroups,
+            cells=pd.DataFrame(subgroups, dtype="str"),
+            disease=about.get("disease"),
             **{key: about[key] for key in _FACTS},
         )
     except (KeyError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:

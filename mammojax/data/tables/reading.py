@@ -58,6 +58,11 @@ def table_dataset(
     if identity.rivals:
         problems.add(f"{listing(identity.rivals)} could each be the patient.", group="COLUMN")
 
+    if needs_labels and column_key(labels.column or "") in map(column_key, schema or ()):
+        problems.add(
+            f"the model has {labels.column!r} as a feature, so it cannot also be the label.",
+            label="COLUMN",
+        )
     notes = list(sheet.notes)
     features = read_features(columns, labels.values, options, schema, notes, problems)
     sites = columns.sites(problems)
