@@ -77,6 +77,9 @@ def pool(parts: Sequence[Dataset], options: DataOptions) -> Dataset:
         np.full(len(part), name, object) if part.sites is None else f"{name}: " + part.sites
         for name, part in named
     ]
+    cells = pd.concat([part.cells.reindex(range(len(part))) for part in parts], ignore_index=True)
+    if "site" not in map(column_key, cells):
+        cells["site"] = np.concatenate(sites)
     pooled = Dataset(
         name=title,
         inputs=inputs,
@@ -98,9 +101,7 @@ def pool(parts: Sequence[Dataset], options: DataOptions) -> Dataset:
         measures=by_name("measures", np.nan),
         context=by_name("context", -1),
         clinical=_common_features(clinical, title, notes) if clinical else None,
-        cells=pd.concat(
-            [part.cells.reindex(range(len(part))) for part in parts], ignore_index=True
-        ),
+        cells=cells,
         annotations=tuple(own for p in parts for own in p.annotations or [None] * len(p)),
         duplicates=duplicates,
         fold_keys=stacked("fold_keys"),

@@ -67,6 +67,7 @@ def sites(tmp_path):
 def test_a_site_without_cancers_is_pooled_and_its_name_can_be_hidden(sites):
     pooled = load_dataset(sites)
     assert pooled.labels[20:].tolist() == ["benign"] * 20
+    assert pooled.column("site").tolist() == ["nord.csv"] * 20 + ["west.csv"] * 20
     hidden = without_names(pooled)
     assert hidden.sites.tolist() == ["set 1"] * 20 + ["set 2"] * 20
     assert hidden.roles["set 2: Befund"] == "label"
