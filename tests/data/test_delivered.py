@@ -138,6 +138,19 @@ def test_a_table_elsewhere_and_an_image_without_a_row(breasts, save, tmp_path):
         read(tmp_path / "scans", table=str(save(breasts)))
 
 
+def test_a_biopsys_label_never_reaches_the_other_breast(breasts, save, tmp_path):
+    register = breasts.iloc[[2 * n + n % 2 for n in range(8)]]
+    write_all(
+        tmp_path, [f"{n}_{s}_{v}.png" for n in register.Nr for s in "LR" for v in ("CC", "MLO")]
+    )
+    save(register)
+    dataset = read(tmp_path)
+    assert {own.rpartition("_")[0] for own in dataset.ids} == {
+        f"{r.Nr}_{r.Seite[0]}" for r in register.itertuples()
+    }
+    assert dataset.left_out == {"images without a row": 16}
+
+
 def test_tables_in_parts_keep_their_split(save, tmp_path):
     write_all(tmp_path, [f"{n}.png" for n in range(8)])
     table = pd.DataFrame({"file": [f"{n}.dcm" for n in range(8)], "label": CLASSES * 4})

@@ -91,11 +91,18 @@ def mask_columns(
 
 
 def joined(
-    sheet: Sheet, masks: list[MaskColumn], names: Names, root: Path, options: DataOptions
+    sheet: Sheet,
+    masks: list[MaskColumn],
+    names: Names,
+    root: Path,
+    options: DataOptions,
+    gives_labels: bool = False,
 ) -> Table | None:
+    """With `gives_labels`, a label that the table gives one breast is kept from the other."""
     passed_over = {*(column_key(own.name) for own in masks), *map(column_key, options.ignore)}
     columns = [name for name in sheet.cells if column_key(name) not in passed_over]
-    found = join(sheet, columns, names, home_of(sheet, root))
+    by_breast = gives_labels and bool(label_candidates(sheet, options))
+    found = join(sheet, columns, names, home_of(sheet, root), by_breast)
     return None if found is None or found.pairs.empty else Table(sheet, found, masks)
 
 

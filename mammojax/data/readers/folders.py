@@ -53,16 +53,20 @@ def read_images(
     dicoms = {at: files.paths[row] for at, row in enumerate(places) if files.dicom_keys(row)}
     names = Names([files.names.ids[row] for row in places], dicoms)
 
-    found = [joined(*own, names, tree.root, options) for own in zip(sheets, listed, strict=True)]
+    paths = read_paths(tree.root, names.ids, options)
+    are_labelled: bool | None = paths.labels is not None and all(map(span, set(paths.labels)))
+    if needs_labels is None:
+        are_labelled = None
+    gives_labels = are_labelled is False or bool(options.label)
+    found = [
+        joined(*own, names, tree.root, options, gives_labels)
+        for own in zip(sheets, listed, strict=True)
+    ]
     if idle := [Path(own.name).name for own, fit in zip(sheets, found, strict=True) if not fit]:
         if table:
             raise InputError(f"{table.name}: no column matches the images under {tree.root}.")
         notes.append(f"Not used, since no column matches the images' names: {listing(idle, 3)}.")
     tables = [own for own in found if own]
-    paths = read_paths(tree.root, names.ids, options)
-    are_labelled: bool | None = paths.labels is not None and all(map(span, set(paths.labels)))
-    if needs_labels is None:
-        are_labelled = None
     described = describe(tables, names.ids, options, problems, are_labelled) if tables else None
     for key in ("label", "group", "mask") if described is None else ():
         if given := getattr(options, key):

@@ -22,7 +22,7 @@ from mammojax.errors import listing
 _WHOLE_NAME = "file name"
 _DICOM, _LONG_ID = "DICOM", 4
 _ROW_NUMBER = re.compile(r"(?i)index|idx|row|unnamed|n[or]\b|num|#")
-_SAMPLED = 200
+_SAMPLED, _MOST_SIDE_WORDS = 200, 8
 # A key names this many images at least, and a row or a few for each.
 _FEWEST_KEYS, _MOST_ROWS_OF_A_KEY = 5, 50
 
@@ -112,8 +112,14 @@ def names_files(cells: pd.Series) -> bool:
     return any(without_suffix(cell) != cell for cell in sample.tolist())
 
 
-def join(sheet: Sheet, columns: Sequence[str], names: Names, home: str = "") -> Join | None:
-    """On whichever of `columns` matches the most file names, their parts, folders or DICOM ids."""
+def join(
+    sheet: Sheet, columns: Sequence[str], names: Names, home: str = "", by_breast: bool = False
+) -> Join | None:
+    """On whichever of `columns` matches the most file names, their parts, folders or DICOM ids.
+
+    Args:
+        by_breast: whether even a patient's only row is kept from the images of her other breast.
+    """
     scores: dict[tuple[str, int, str], tuple[float, np.ndarray]] = {}
     for column in sorted(columns, key=lambda name: not names_files(sheet.cells[name])):
         if any(score >= 4 * len(names.ids) for score, _ in scores.values()):
@@ -154,7 +160,7 @@ def join(sheet: Sheet, columns: Sequence[str], names: Names, home: str = "") -> 
             ignore="COLUMN",
         )
     if pairs["row"].duplicated().any():
-        pairs = _narrowed(pairs, sheet, [own for own in columns if own != column], names)
+        pairs = _narrowed(pairs, sheet, [own for own in columns if own != column], names, by_breast)
     return Join(column, pairs, by_file, bool(pairs["row"].duplicated().any()))
 
 
@@ -204,24 +210,25 @@ def _paired(image_keys: np.ndarray, row_keys: np.ndarray) -> pd.DataFrame:
 
 
 def _narrowed(
-    pairs: pd.DataFrame, sheet: Sheet, columns: Sequence[str], names: Names
+    pairs: pd.DataFrame, sheet: Sheet, columns: Sequence[str], names: Names, by_breast: bool
 ) -> pd.DataFrame:
     """The pairs that also agree in whatever else both have, such as the side or the class."""
     for column in columns:
-        if not pairs["image"].duplicated().any():
-            break
+        is_open = pairs["image"].duplicated().any()
         codes, texts = pd.factorize(sheet.cells[column])
+        if not (is_open or (by_breast and len(texts) <= _MOST_SIDE_WORDS)):
+            continue
         keys = np.array([_plain_side(cell_key(text)) for text in texts], object)
         wanted = keys[codes[pairs["row"]]]
         known = set(keys)
-        for slot in names.slots:
+        is_side = known <= {"l", "r", ""}
+        for slot in names.slots if is_open or is_side else ():
             spelled = {value: _side_or(value, known) for value in names.counts(slot).index[:1000]}
             if len(set(spelled.values()) & known) < (1 if slot.startswith(_DICOM) else 2):
                 continue
             given = names.slots[slot][pairs["image"]]
             agree = pairs[np.array([spelled.get(own, own) for own in given], object) == wanted]
             # Images of a breast that has no row stay without one.
-            is_side = known <= {"l", "r", ""}
             if agree["image"].nunique() >= (0.4 if is_side else 0.95) * pairs["image"].nunique():
                 pairs = agree
                 break
