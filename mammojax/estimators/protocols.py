@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import numpy as np
 
+from mammojax.data.images.outlines import Mark, Outline
 from mammojax.selection.thresholds import HoldsOut
 
 if TYPE_CHECKING:
@@ -19,6 +20,9 @@ __all__ = [
     "HasLeadingMember",
     "HoldsOut",
     "LocatesLesions",
+    "Mark",
+    "Outline",
+    "OutlinesLesions",
 ]
 
 
@@ -55,6 +59,15 @@ class Attributes(Protocol):
 class LocatesLesions(Protocol):
     def lesion_maps(self, X: Any) -> Iterator[np.ndarray] | None:
         """A heat map for each image, or None if no lesion was annotated in training."""
+
+
+@runtime_checkable
+class OutlinesLesions(Protocol):
+    def outlines(self, X: Any) -> Iterator[Outline] | None:
+        """Each image's lesions, in order, or None if the fit taught it to outline none.
+
+        It is called just after `predict_proba`, with the same `X` or a part of it.
+        """
 
 
 @runtime_checkable
