@@ -1,0 +1,67 @@
+"""The one place where code that is tuned for a platform is chosen.
+
+The choice is made when a function is lowered, so a model exported on a CPU for a GPU holds the
+GPU's code. `MAMMOJAX_PORTABLE=1`, or `with portable():`, turns all tuned code off.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import jax
+
+T = TypeVar("T")
+
+_portable = os.environ.get("MAMMOJAX_PORTABLE", "").lower() not in ("", "0", "false", "no", "off")
+
+
+def by_platform(
+    *args: Any,
+    default: Callable[..., T],
+    cpu: Callable[..., T] | None = None,
+    cuda: Callable[..., T] | None = None,
+) -> T:
+    """`cpu(*args)` or `cuda(*args)` on those platforms, if given, and else `default(*args)`.
+
+    Every branch is traced, so all must be pure, and give the same shapes and dtypes.
+
+    >>> int(by_platform(2, default=lambda x: x + x, cpu=lambda x: x << 1))
+    4
+    """
+    tuned = {name: branch for name, branch in (("cpu", cpu), ("cuda", cuda)) if branch}
+    if _portable or not tuned:
+        return default(*args)
+    return jax.lax.platform_dependent(*args, default=default, **tuned)
+
+
+def expects_cpu() -> bool:
+    """Whether the CPU's branches are likely to run. It may guide what is prepared ahead."""
+    return not _portable and jax.default_backend() == "cpu"
+
+
+def is_portable() -> bool:
+    return _portable
+
+
+def has_fixed_shape(x: jax.Array) -> bool:
+    """False in an export with a symbolic size, which tuned code cannot compare or cut up."""
+    return not any(map(jax.export.is_symbolic_dim, x.shape))
+
+
+@contextmanager
+def portable(enabled: bool = True) -> Iterator[None]:
+    """Have every platform take the default branch, in all threads. Functions compile anew."""
+    before = _portable
+    _switch(enabled)
+    try:
+        yield
+    finally:
+        _switch(before)
+
+
+def _switch(enabled: bool) -> None:
+    global _portable
+    if enabled != _portable:
+        _portable = enabled
+        jax.clear_caches()
