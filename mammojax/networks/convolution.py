@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 
 from mammojax.networks.cpu import winograd
+from mammojax.platforms import by_platform, expects_cpu, has_fixed_shape
 
 # Winograd's method pays with this many channels, once the pixels outnumber them to share the cost
 # of transforming the kernel.
@@ -31,25 +32,46 @@ def convolve(
     It is computed in the dtype of `x`. For a kernel that never changes, `once(compute)` gives
     `compute()`, kept from an earlier call.
     """
-    height, width, inputs, outputs = kernel.shape
+    height, width, inputs, _ = kernel.shape
     kernel = kernel.astype(x.dtype)
-    if jax.default_backend() != "cpu":
-        return _native(stride, padded, x, kernel)
+    on_cpu: Callable[..., jax.Array] = _native_forward
     if inputs != x.shape[-1]:
-        views = windows(x, (height, width), stride, padded, 0.0)
-        return winograd.total(
-            [v * k for v, k in zip(views, kernel.reshape(-1, outputs), strict=True)]
-        )
-    if (height, width) == (1, 1):
-        return _by_patches(stride, padded, x, kernel)
-    pays = (height, width, stride) == (3, 3, 1) and _WINOGRAD_CHANNELS <= inputs <= x.size // inputs
-    if pays and winograd.is_accurate(x):
-        y = winograd.convolve(x, once(lambda: winograd.kernel_planes(kernel)))
-        return y if padded else y[:, 1:-1, 1:-1]
-    return _native_forward(stride, padded, x, kernel)
+        on_cpu = _depthwise
+    elif (height, width) == (1, 1):
+        on_cpu = _by_patches
+    elif (height, width, stride) == (3, 3, 1) and _winograd_pays(x):
+        # Outside the branch, which may keep nothing; and no accelerator should store them.
+        planes = once(lambda: winograd.kernel_planes(kernel)) if expects_cpu() else None
+        on_cpu = functools.partial(_by_winograd, planes)
+    return by_platform(
+        x,
+        kernel,
+        default=functools.partial(native, stride, padded),
+        cpu=functools.partial(on_cpu, stride, padded),
+    )
 
 
-def _native(stride: int, padded: bool, x: jax.Array, kernel: jax.Array) -> jax.Array:
+def _winograd_pays(x: jax.Array) -> bool:
+    channels = x.shape[-1]
+    is_possible = has_fixed_shape(x) and winograd.is_accurate(x)
+    return is_possible and _WINOGRAD_CHANNELS <= channels <= x.size // channels
+
+
+def _by_winograd(
+    planes: jax.Array | None, stride: int, padded: bool, x: jax.Array, kernel: jax.Array
+) -> jax.Array:
+    y = winograd.convolve(x, winograd.kernel_planes(kernel) if planes is None else planes)
+    return y if padded else y[:, 1:-1, 1:-1]
+
+
+def _depthwise(stride: int, padded: bool, x: jax.Array, kernel: jax.Array) -> jax.Array:
+    height, width, _, outputs = kernel.shape
+    views = windows(x, (height, width), stride, padded, 0.0)
+    return winograd.total([v * k for v, k in zip(views, kernel.reshape(-1, outputs), strict=True)])
+
+
+def native(stride: int, padded: bool, x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """XLA's own convolution."""
     return jax.lax.conv_general_dilated(
         x,
         kernel,
@@ -67,7 +89,7 @@ def _by_patches(stride: int, padded: bool, x: jax.Array, kernel: jax.Array) -> j
     return y.reshape(*patches.shape[:-1], outputs)
 
 
-_native_forward = jax.custom_jvp(_native, nondiff_argnums=(0, 1))
+_native_forward = jax.custom_jvp(native, nondiff_argnums=(0, 1))
 
 
 @_native_forward.defjvp

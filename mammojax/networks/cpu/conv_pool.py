@@ -13,9 +13,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mammojax.networks.convolution import convolve, max_pool, windows
+from mammojax.networks.convolution import convolve, max_pool, native, windows
 from mammojax.networks.cpu import winograd
 from mammojax.networks.cpu.winograd import settled
+from mammojax.platforms import by_platform, has_fixed_shape
 
 # Enough for XLA to spread a product over its threads, and few enough for the cache.
 _PIXELS_AT_ONCE = 16384
@@ -34,12 +35,22 @@ class Pooled(NamedTuple):
 
 def conv_pool(x: jax.Array, kernel: jax.Array, moments: bool = False) -> Pooled:
     """Convolve (batch, height, width, in) with (3, 3, in, out), zero-padded, and pool."""
-    batch, height, width, channels = x.shape
+    batch, height, width, _ = x.shape
     # A loop over the batch cannot be split among devices.
-    one_cpu = jax.default_backend() == "cpu" and jax.device_count() == 1
+    can_loop = jax.device_count() == 1 and has_fixed_shape(x)
     # For one image, the shorter compilation matters more.
-    if not (one_cpu and winograd.is_accurate(x)) or batch == 1 or height % 4 or width % 4:
+    if not (can_loop and winograd.is_accurate(x)) or batch == 1 or height % 4 or width % 4:
         return plain_conv_pool(x, kernel, moments)
+    return by_platform(
+        x,
+        kernel.astype(x.dtype),
+        default=lambda x, kernel: _pooled(native(1, True, x, kernel), moments, 2),
+        cpu=functools.partial(_in_chunks, moments),
+    )
+
+
+def _in_chunks(moments: bool, x: jax.Array, kernel: jax.Array) -> Pooled:
+    batch, height, width, channels = x.shape
     at_once = math.gcd(batch, 1 << (_PIXELS_AT_ONCE // (2 * height * width)).bit_length())
     prepare = winograd.kernel_planes if channels >= _WINOGRAD_CHANNELS else _corner_kernels
     pooled = _chunked(moments, x.reshape(-1, at_once, *x.shape[1:]), prepare(kernel))
@@ -49,7 +60,10 @@ def conv_pool(x: jax.Array, kernel: jax.Array, moments: bool = False) -> Pooled:
 def plain_conv_pool(
     x: jax.Array, kernel: jax.Array, moments: bool = False, padded: bool = True, window: int = 2
 ) -> Pooled:
-    y = convolve(x, kernel, padded=padded)
+    return _pooled(convolve(x, kernel, padded=padded), moments, window)
+
+
+def _pooled(y: jax.Array, moments: bool, window: int) -> Pooled:
     wide = y.astype(jnp.promote_types(y.dtype, jnp.float32))
     means = [power.mean(axis=(1, 2)) for power in (wide, jnp.square(wide))]
     return Pooled(max_pool(y, window, window), jnp.stack(means, axis=1) if moments else None)
