@@ -389,8 +389,28 @@ def _features(words: list[str]) -> None:
         print(f"Wrote {written} to {args.out}")
 
 
+def _check_device(words: list[str]) -> None:
+    parser = _parser(
+        "check-device",
+        "Compare the layers, training steps and a backbone on this device with the CPU, and time "
+        "them. It reads no data, and sends nothing.",
+    )
+    parser.add_argument(
+        "--out", type=Path, default="device-check.json", help="the JSON file to write"
+    )
+    parser.add_argument(
+        "--only", type=_names, metavar="NAME,NAME", help="just these checks, such as kan_layer"
+    )
+    args = _parse(parser, words)
+
+    from mammojax.commands.check_device import check_device
+
+    check_device(args.out.expanduser(), args.only)
+
+
 _COMMANDS = {
     "audit": _audit,
+    "check-device": _check_device,
     "compare": _compare,
     "evaluate": _evaluate,
     "features": _features,

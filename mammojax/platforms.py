@@ -6,12 +6,16 @@ GPU's code. `MAMMOJAX_PORTABLE=1`, or `with portable():`, turns all tuned code o
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 import jax
+import jax.experimental
 
 T = TypeVar("T")
+
+# JAX 0.8 moved it.
+enable_x64 = vars(jax if hasattr(jax, "enable_x64") else jax.experimental)["enable_x64"]
 
 _portable = os.environ.get("MAMMOJAX_PORTABLE", "").lower() not in ("", "0", "false", "no", "off")
 
@@ -47,6 +51,27 @@ def is_portable() -> bool:
 def has_fixed_shape(x: jax.Array) -> bool:
     """False in an export with a symbolic size, which tuned code cannot compare or cut up."""
     return not any(map(jax.export.is_symbolic_dim, x.shape))
+
+
+def host_device() -> Any:
+    """This process's CPU or, where `JAX_PLATFORMS` hides it, its first device."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return jax.local_devices()[0]
+
+
+@contextmanager
+def float64_on_host() -> Iterator[None]:
+    """For work in float64, which a TPU lacks."""
+    with enable_x64(), jax.default_device(host_device()):
+        yield
+
+
+def full_precision() -> AbstractContextManager:
+    """Products of float32 are not rounded to TF32 or bfloat16, unless the user has said so."""
+    chosen = jax.config.values["jax_default_matmul_precision"]
+    return nullcontext() if chosen else jax.default_matmul_precision("highest")
 
 
 @contextmanager

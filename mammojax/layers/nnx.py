@@ -12,7 +12,16 @@ from jax.typing import DTypeLike
 
 from mammojax.errors import InputError
 from mammojax.layers.kan import curves as weights
-from mammojax.layers.kan.curves import FIXED, TRAINED, Curves, Network, Outside, layers_of
+from mammojax.layers.kan.curves import (
+    FIXED,
+    TRAINED,
+    Activation,
+    Curves,
+    Initializer,
+    Network,
+    Outside,
+    layers_of,
+)
 from mammojax.layers.kan.forward import kan_forward
 from mammojax.layers.kan.grids import adapt_grid, refine_in_module
 from mammojax.layers.kan.patches import Padding, patches
@@ -46,18 +55,33 @@ class KANLayer(nnx.Module):
         dtype: DTypeLike | None = None,
         param_dtype: DTypeLike = jnp.float32,
         precision: jax.lax.PrecisionLike = None,
+        activation: Activation = jax.nn.silu,
+        coef_init: Initializer | None = None,
+        scale_spline_init: Initializer | None = None,
+        scale_base_init: Initializer | None = None,
+        bias_init: Initializer | None = None,
         rngs: nnx.Rngs,
     ) -> None:
         grid = (grid_size, spline_order)
         weights.check_grid(*grid, grid_range, outside)
-        declared = weights.kan_initializers(in_features, out_features, *grid, use_bias)
+        inits = coef_init, scale_spline_init, scale_base_init, bias_init
+        chosen = dict(zip(TRAINED, inits, strict=True))
+        declared = weights.kan_initializers(in_features, out_features, *grid, use_bias, **chosen)
         arrays: dict[str, Any] = _initial(declared, param_dtype, rngs)
         if adaptive:
             knots = weights.uniform_knots(in_features, *grid, grid_range)
             arrays["knots"] = jnp.asarray(knots, weights.at_least_float32(param_dtype))
         self.dtype, self.precision = dtype, precision
         ends = (grid_range[0], grid_range[1])
-        self._hold(Curves(**arrays, spline_order=spline_order, grid_range=ends, outside=outside))
+        self._hold(
+            Curves(
+                **arrays,
+                spline_order=spline_order,
+                grid_range=ends,
+                outside=outside,
+                activation=activation,
+            )
+        )
 
     def __call__(self, x: jax.Array) -> jax.Array:
         x = self.edge_inputs(x)
@@ -74,6 +98,7 @@ class KANLayer(nnx.Module):
             spline_order=self.spline_order,
             grid_range=self.grid_range,
             outside=self.outside,
+            activation=self.activation,
         )
 
     def adapt_grid(self, x: jax.Array, grid_size: int | None = None, **options: float) -> None:
@@ -91,6 +116,7 @@ class KANLayer(nnx.Module):
     def _hold(self, curves: Curves) -> None:
         self.spline_order, self.grid_range = curves.spline_order, curves.grid_range
         self.outside = curves.outside
+        self.activation = curves.activation
         for kind, names in ((nnx.Param, TRAINED), (Grid, FIXED)):
             for name, array in curves.arrays(names).items():
                 setattr(self, name, kind(jnp.asarray(array)))

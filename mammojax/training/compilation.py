@@ -5,13 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.experimental
 from jax.experimental.compilation_cache import compilation_cache
 
 from mammojax.files import cache_dir
-
-# JAX 0.8 moved it.
-enable_x64 = vars(jax if hasattr(jax, "enable_x64") else jax.experimental)["enable_x64"]
+from mammojax.platforms import enable_x64 as enable_x64
 
 
 def cache_compilations() -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
@@ -12,6 +13,7 @@ import numpy as np
 import optax
 
 from mammojax.errors import InputError, TrainingError
+from mammojax.platforms import full_precision
 from mammojax.progress import with_progress
 from mammojax.training.batches import Batch, Batches, Rows, full_batch_size, padded, read_ahead
 from mammojax.training.checkpoints import Checkpoint
@@ -119,13 +121,13 @@ class _Progress:
         return self.kept_step == self.step
 
 
-class _State(NamedTuple):
+class State(NamedTuple):
     variables: Variables
     optimiser: optax.OptState
     step: jax.Array
 
 
-class _Rates(NamedTuple):
+class Rates(NamedTuple):
     """Settings that enter a step as values, so that changing them compiles nothing."""
 
     learning_rate: jax.Array
@@ -165,7 +167,7 @@ def train(
     samples = Batch(inputs, targets, weights)
     batches = Batches(samples, size, steps_per_epoch, settings.seed, not task.masks_padding)
     floats = np.array([settings.learning_rate, settings.weight_decay, total_steps], np.float32)
-    rates = _Rates(*devices.copied([*floats, np.uint32(settings.seed)]))
+    rates = Rates(*devices.copied([*floats, np.uint32(settings.seed)]))
     state = _initial_state(task, rates.seed, batches.example)
     for kind, submodules in (pretrained or {}).items():
         state.variables[kind].update(devices.copied(_on_host(submodules)))
@@ -256,35 +258,48 @@ def _optimiser(learning_rate: jax.typing.ArrayLike, weight_decay: jax.typing.Arr
 
 
 @jit_with_effort(0, static_argnames="task")
-def _initial_state(task: Task, seed: jax.Array, inputs: jax.Array) -> _State:
+def _initial_state(task: Task, seed: jax.Array, inputs: jax.Array) -> State:
+    return Devices.of().whole(first_state(task, seed, inputs))
+
+
+def first_state(task: Task, seed: jax.Array, inputs: jax.Array) -> State:
     variables = task.network.init(jax.random.key(seed), inputs, jnp.ones(1, bool), False)
     optimiser = _optimiser(0.0, 0.0).init(variables["params"])
-    return Devices.of().whole(_State(dict(variables), optimiser, jnp.int32(0)))
+    return State(dict(variables), optimiser, jnp.int32(0))
 
 
 @jit_with_effort(1, static_argnames="network")
 def _apply(network: Network, variables: Variables, inputs: jax.Array) -> jax.Array:
-    return Devices.of().whole(network.apply(variables, inputs, jnp.ones(len(inputs), bool), False))
+    with _precision_for(inputs):
+        outputs = network.apply(variables, inputs, jnp.ones(len(inputs), bool), False)
+    return Devices.of().whole(outputs)
+
+
+def _precision_for(inputs: jax.Array) -> AbstractContextManager:
+    """Networks on tables are small, and keep all of float32. Those on images take the fast way."""
+    return full_precision() if inputs.ndim == 2 else nullcontext()
 
 
 @jit_with_effort(1, static_argnames=("task", "schedule"), donate_argnames="state")
 def _steps(
-    task: Task, schedule: str, state: _State, stack: Batch, count: jax.Array, rates: _Rates
-) -> tuple[_State, jax.Array]:
+    task: Task, schedule: str, state: State, stack: Batch, count: jax.Array, rates: Rates
+) -> tuple[State, jax.Array]:
     """A step on each of a stack's first `count` batches, and their losses."""
 
-    def one(index: jax.Array, carry: tuple[_State, jax.Array]) -> tuple[_State, jax.Array]:
+    def one(index: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
         state, losses = carry
-        state, loss = _step(task, schedule, state, Batch(*(part[index] for part in stack)), rates)
+        state, loss = take_step(
+            task, schedule, state, Batch(*(part[index] for part in stack)), rates
+        )
         return state, losses.at[index].set(loss.astype(losses.dtype))
 
     start = state, jnp.zeros(len(stack.weights))
     return Devices.of().whole(jax.lax.fori_loop(0, count, one, start))
 
 
-def _step(
-    task: Task, schedule: str, state: _State, batch: Batch, rates: _Rates
-) -> tuple[_State, jax.Array]:
+def take_step(
+    task: Task, schedule: str, state: State, batch: Batch, rates: Rates
+) -> tuple[State, jax.Array]:
     # Keys derive from the step, so no random state is carried along.
     key = jax.random.fold_in(jax.random.key(rates.seed), state.step)
     augment_key, dropout_key = jax.random.split(key)
@@ -302,10 +317,11 @@ def _step(
         return jnp.sum(task.loss(outputs, batch.targets) * batch.weights), statistics
 
     params = state.variables["params"]
-    (loss, statistics), gradients = jax.value_and_grad(mean_loss, has_aux=True)(params)
+    with _precision_for(inputs):
+        (loss, statistics), gradients = jax.value_and_grad(mean_loss, has_aux=True)(params)
     rate = rates.learning_rate * _SCHEDULES[schedule](1000 * state.step / rates.total_steps)
     updates, optimiser = _optimiser(rate, rates.weight_decay).update(
         gradients, state.optimiser, params
     )
     variables = {**state.variables, **statistics, "params": optax.apply_updates(params, updates)}
-    return _State(variables, optimiser, state.step + 1), loss
+    return State(variables, optimiser, state.step + 1), loss

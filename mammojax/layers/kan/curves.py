@@ -1,7 +1,7 @@
 """The weights of a KAN layer, apart from any module."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, get_args
 
 import flax.linen as nn
@@ -14,6 +14,8 @@ from jax.typing import DTypeLike
 from mammojax.errors import InputError
 
 Array = jax.Array | np.ndarray
+Activation = Callable[[jax.Array], jax.Array]
+Initializer = nn.initializers.Initializer
 Outside = Literal["constant", "linear", "zero"]
 
 TRAINED = ("coef", "scale_spline", "scale_base", "bias")
@@ -24,7 +26,7 @@ class Curves(struct.PyTreeNode):
     """The curves on all edges of one KAN layer, as a pytree. A network is a sequence of them.
 
         y_o = bias[o] + sum_i mask[i, o] phi_io(x_i)
-        phi_io(x) = scale_base[i, o] silu(x) + scale_spline[i, o] sum_j coef[i, j, o] B_ij(x)
+        phi_io(x) = scale_base[i, o] b(x) + scale_spline[i, o] sum_j coef[i, j, o] B_ij(x)
 
     Attributes:
         coef: (in, grid_size + spline_order, out).
@@ -38,6 +40,7 @@ class Curves(struct.PyTreeNode):
         grid_range: the ends of every input's grid, where `knots` is None.
         outside: how a spline extrapolates. "constant" holds its value at the end, "linear" follows
             its tangent, and "zero" fades over the outer knots, as in pykan.
+        activation: the base function b, applied to each number alone.
     """
 
     coef: Array
@@ -49,6 +52,7 @@ class Curves(struct.PyTreeNode):
     spline_order: int = struct.field(pytree_node=False, default=3)
     grid_range: tuple[float, float] = struct.field(pytree_node=False, default=(-1.0, 1.0))
     outside: Outside = struct.field(pytree_node=False, default="constant")
+    activation: Activation = struct.field(pytree_node=False, default=jax.nn.silu)
 
     @property
     def in_features(self) -> int:
@@ -109,21 +113,22 @@ def at_least_float32(dtype: DTypeLike) -> DTypeLike:
 
 
 def kan_initializers(
-    inputs: int, outputs: int, size: int, order: int, use_bias: bool
-) -> dict[str, tuple[nn.initializers.Initializer, tuple[int, ...]]]:
-    """Each parameter's initializer and shape."""
+    inputs: int, outputs: int, size: int, order: int, use_bias: bool, **chosen: Initializer | None
+) -> dict[str, tuple[Initializer, tuple[int, ...]]]:
+    """Each parameter's initializer and shape. Those `chosen` by name replace the defaults."""
     if inputs < 1 or outputs < 1:
         raise InputError(f"Need at least one input and one output, got {inputs} and {outputs}.")
     scale = inputs**-0.5
-    return {
+    defaults = {
         "coef": (_symmetric_uniform(0.25 / size), (inputs, size + order, outputs)),
         "scale_spline": (nn.initializers.constant(scale), (inputs, outputs)),
         "scale_base": (_symmetric_uniform(scale), (inputs, outputs)),
         **({"bias": (nn.initializers.zeros, (outputs,))} if use_bias else {}),
     }
+    return {name: (chosen.get(name) or init, shape) for name, (init, shape) in defaults.items()}
 
 
-def _symmetric_uniform(bound: float) -> nn.initializers.Initializer:
+def _symmetric_uniform(bound: float) -> Initializer:
     def init(key: jax.Array, shape: tuple[int, ...], dtype: DTypeLike) -> jax.Array:
         return jax.random.uniform(key, shape, dtype, -bound, bound)
 

@@ -32,7 +32,7 @@ def kan_forward(
         y, *promoted = promote_dtype(y, *weights.values(), dtype=dtype)
         curves = masked(curves.replace(**dict(zip(weights, promoted, strict=True))))
         rows = y.reshape(-1, curves.in_features)
-        base = jnp.matmul(jax.nn.silu(rows), curves.scale_base, precision=precision)
+        base = jnp.matmul(curves.activation(rows), curves.scale_base, precision=precision)
         rows = base + spline_sum(curves, rows, precision)
         rows = rows if curves.bias is None else rows + curves.bias[None]
         y = rows.reshape(*y.shape[:-1], curves.out_features)

@@ -18,6 +18,7 @@ from mammojax.layers.kan.curves import (
     layers_of,
     uniform_knots,
 )
+from mammojax.platforms import float64_on_host
 
 
 def on_host(curves: Curves) -> Curves:
@@ -83,10 +84,17 @@ def edges(curves: Curves, i: int, x: np.ndarray, slope: bool = False) -> np.ndar
     coef = np.asarray(curves.coef[i] * (curves.scale_spline[i] * curves.mask[i]))
     values = spline(curves, i, coef, x, slope)
     if curves.scale_base[i].any():
-        sigmoid = 0.5 + 0.5 * np.tanh(x / 2)
-        silu = sigmoid * (1 + x * (1 - sigmoid)) if slope else x * sigmoid
-        values += np.outer(silu, curves.scale_base[i] * curves.mask[i])
+        values += np.outer(base(curves, x, slope), curves.scale_base[i] * curves.mask[i])
     return values
+
+
+def base(curves: Curves, x: np.ndarray, slope: bool = False) -> np.ndarray:
+    """The base activation, or its slope."""
+    if curves.activation is jax.nn.silu:  # The usual one compiles nothing.
+        sigmoid = 0.5 + 0.5 * np.tanh(x / 2)
+        return sigmoid * (1 + x * (1 - sigmoid)) if slope else x * sigmoid
+    with float64_on_host():
+        return np.asarray(jax.jvp(curves.activation, (x,), (np.ones_like(x),))[slope])
 
 
 def all_edges(curves: Curves, x: np.ndarray) -> Iterator[np.ndarray]:

@@ -12,7 +12,9 @@ from mammojax.errors import InputError
 from mammojax.layers.kan.curves import (
     FIXED,
     TRAINED,
+    Activation,
     Curves,
+    Initializer,
     Outside,
     at_least_float32,
     check_grid,
@@ -48,6 +50,9 @@ class KANLayer(nn.Module):
         dtype: dtype of the computation; by default, inferred from inputs and parameters.
         param_dtype: dtype of the parameters.
         precision: precision of the matrix products, as in `flax.linen.Dense`.
+        activation: the base function in place of silu, applied to each number alone.
+        coef_init, scale_spline_init, scale_base_init, bias_init: Flax initializers of those
+            parameters. By default the splines start small, and the scales at 1 / sqrt(in).
     """
 
     features: int
@@ -60,13 +65,20 @@ class KANLayer(nn.Module):
     dtype: DTypeLike | None = None
     param_dtype: DTypeLike = jnp.float32
     precision: jax.lax.PrecisionLike = None
+    _: KW_ONLY
+    activation: Activation = jax.nn.silu
+    coef_init: Initializer | None = None
+    scale_spline_init: Initializer | None = None
+    scale_base_init: Initializer | None = None
+    bias_init: Initializer | None = None
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         x = self.edge_inputs(x)
         inputs, grid = x.shape[-1], (self.grid_size, self.spline_order)
         check_grid(*grid, self.grid_range, self.outside)
-        declared = kan_initializers(inputs, self.features, *grid, self.use_bias)
+        chosen = {name: getattr(self, f"{name}_init") for name in TRAINED}
+        declared = kan_initializers(inputs, self.features, *grid, self.use_bias, **chosen)
         weights = {name: self.param(name, *how, self.param_dtype) for name, how in declared.items()}
         if self.adaptive and self.is_initializing():
             knots = uniform_knots(inputs, *grid, self.grid_range)
@@ -97,6 +109,7 @@ class KANLayer(nn.Module):
             spline_order=self.spline_order,
             grid_range=(self.grid_range[0], self.grid_range[1]),
             outside=self.outside,
+            activation=self.activation,
         )
 
 

@@ -85,6 +85,7 @@ def to_linen(network: Network) -> tuple[nn.Module, Variables]:
             curves.outside,
             adaptive=curves.knots is not None,
             use_bias=curves.bias is not None,
+            activation=curves.activation,
         )
         for curves in layers_of(network)
     ]

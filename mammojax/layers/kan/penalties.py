@@ -19,7 +19,8 @@ def edge_sizes(curves: Curves, x: jax.Array) -> jax.Array:
     curves.check(x)
     curves, rows = masked(curves), jnp.reshape(x, (-1, curves.in_features))
     splines = Basis(curves, rows).dense()
-    features = jnp.concatenate([splines, jax.nn.silu(rows.astype(splines.dtype))[..., None]], 2)
+    base = curves.activation(rows.astype(splines.dtype))
+    features = jnp.concatenate([splines, base[..., None]], 2)
     features -= features.mean(axis=0, keepdims=True)
     weights = jnp.concatenate(
         [curves.coef * curves.scale_spline[:, None], curves.scale_base[:, None]], axis=1
