@@ -1,6 +1,9 @@
-"""Progress bars, drawn on standard error when a person is watching."""
+"""Progress: a bar on standard error when a person is watching, and else lines in the log."""
 
-from collections.abc import Iterable
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from typing import TypeVar
 
 from rich.console import Console
@@ -8,9 +11,24 @@ from rich.progress import track
 
 T = TypeVar("T")
 
+_LOG_SECONDS = 30
+logger = logging.getLogger(__name__)
+
 
 def with_progress(items: Iterable[T], total: int, title: str, show: bool = True) -> Iterable[T]:
-    console = Console(stderr=True)
-    if not (show and (console.is_interactive or console.is_jupyter)):
+    if not show:
         return items
-    return track(items, title, total=total, console=console, transient=True)
+    console = Console(stderr=True)
+    if console.is_interactive or console.is_jupyter:
+        return track(items, title, total=total, console=console, transient=True)
+    return _logged(items, total, title)
+
+
+def _logged(items: Iterable[T], total: int, title: str) -> Iterator[T]:
+    start = last = time.monotonic()
+    for done, item in enumerate(items, 1):
+        yield item
+        now = time.monotonic()
+        if now - last >= _LOG_SECONDS and done < total:
+            last, left = now, timedelta(seconds=round((now - start) * (total - done) / done))
+            logger.info("%s: %d%%, %s left", title, 100 * done // total, left)

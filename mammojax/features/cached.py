@@ -1,10 +1,10 @@
 """Features that are computed once for each image, and kept on disk."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -12,10 +12,15 @@ import numpy as np
 from mammojax.data.images.collection import ImageArray
 from mammojax.features.frozen import precision_settings
 from mammojax.files import require_room
-from mammojax.files.cache import cache_path, is_whole, load_array, save_array
+from mammojax.files.cache import cache_path, is_whole, load_array, map_array, save_array
 from mammojax.progress import with_progress
 from mammojax.training import hosts
 from mammojax.training.batches import read_ahead
+
+T = TypeVar("T")
+
+# So few images are computed sooner than a backbone's weights are digested to look them up.
+FEW_IMAGES = 2
 
 
 @dataclass(frozen=True)
@@ -45,34 +50,62 @@ def cached_files(
     at_once: int,
     dtype: type | None = None,
 ) -> list[Path]:
-    """The same, as one `.npy` file for each image. Several hosts share the work.
+    """The same, as one `.npy` file for each image.
 
-    `kind` names the settings and the weights. The code of `compute`'s module counts by itself, and
-    so does the precision, which differs between kinds of device.
+    `kind` names the settings and the weights. The code of `compute`'s module counts by itself.
     """
-    kind += f" {images.size} {jax.local_devices()[0].device_kind} {precision_settings()}"
+    kind += f" {images.size}"
     if isinstance(images, Contrasted):
         kind += f" {images.gain} {images.offset}"
-    code = __name__, compute.__module__
-    paths = [
-        cache_path(
-            digest, hashlib.sha256(f"{kind} {gain}".encode()).hexdigest()[:16] + ".npy", code
-        )
-        for digest, gain in zip(images.digests, images.gains, strict=True)
-    ]
+    paths = entry_paths(images, [kind] * len(images), compute.__module__)
+    fill_entries(paths, images, np.asarray, lambda own: np.asarray(compute(own), dtype), at_once)
+    return paths
+
+
+def entry_paths(images: ImageArray, kinds: list[str], module: str) -> list[Path]:
+    """They also depend on the precision, which differs between kinds of device."""
+    device = f"{jax.local_devices()[0].device_kind} {precision_settings()}"
+    names = (
+        hashlib.sha256(f"{kind} {device} {gain}".encode()).hexdigest()[:16] + ".npy"
+        for kind, gain in zip(kinds, images.gains, strict=True)
+    )
+    code = __name__, module
+    return [cache_path(*own, code) for own in zip(images.digests, names, strict=True)]
+
+
+def fill_entries(
+    paths: list[Path],
+    images: ImageArray,
+    load: Callable[[ImageArray], T],
+    compute: Callable[[T], np.ndarray],
+    at_once: int,
+    stored: Callable[[np.ndarray], np.ndarray] = np.asarray,
+) -> None:
+    """Save `stored(row)` of `compute(load(images))` where it is missing. Hosts share the work."""
     distinct = np.array(list({path: row for row, path in enumerate(paths)}.values()))
     missing = distinct[hosts.anywhere(np.array([not is_whole(paths[row]) for row in distinct]))]
     at_once *= jax.process_count()
     parts = [missing[start : start + at_once] for start in range(0, len(missing), at_once)]
-    batches = read_ahead(
-        images, lambda n: np.asarray(images[hosts.own_share(parts[n])]), len(parts)
-    )
+    batches = read_ahead(images, lambda n: load(images[hosts.own_share(parts[n])]), len(parts))
     for rows, batch in zip(
         with_progress(parts, len(parts), "Computing features"), batches, strict=True
     ):
-        vectors = hosts.joined_shares(np.asarray(compute(batch), dtype), len(rows))
+        results = hosts.joined_shares(compute(batch), len(rows))
         if rows is parts[0]:
-            require_room(paths[0].parents[2], len(missing) * vectors[0].nbytes, "the features")
-        for row, vector in zip(rows, vectors, strict=True):
-            save_array(paths[row], vector)
-    return paths
+            size = len(missing) * stored(results[0]).nbytes
+            require_room(paths[0].parents[2], size, "the features")
+        for row, result in zip(rows, results, strict=True):
+            save_array(paths[row], stored(result))
+
+
+class OnDisk(Sequence):
+    """Entries that are read when they are asked for."""
+
+    def __init__(self, paths: list[Path]) -> None:
+        self.paths = paths
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    def __getitem__(self, row: int) -> np.ndarray:  # type: ignore[override]
+        return map_array(self.paths[row])

@@ -2,6 +2,8 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -13,6 +15,7 @@ from mammojax.networks.backbones import Backbone
 from mammojax.networks.backbones.base import DERIVED
 from mammojax.networks.backbones.weights import Weights
 from mammojax.networks.transfer import Transfer, under_backbone
+from mammojax.platforms import expects_cpu
 from mammojax.training import Variables
 from mammojax.training.batches import padded
 from mammojax.training.compilation import jit_with_effort
@@ -27,6 +30,14 @@ def precision_settings() -> dict[str, Any]:
     """Those of JAX's settings for the precision of arithmetic that the user has changed."""
     names = ("jax_default_matmul_precision", "jax_enable_x64")
     return {name: jax.config.values[name] for name in names if jax.config.values[name]}
+
+
+def fastest_dtype() -> str:
+    """For a frozen backbone's products: bfloat16 on a CPU that multiplies it in hardware."""
+    with suppress(OSError):
+        if expects_cpu() and "avx512_bf16" in Path("/proc/cpuinfo").read_text():
+            return "bfloat16"
+    return "float32"
 
 
 class FrozenBackbone:

@@ -1,14 +1,13 @@
 """The stateless part of `PatchClassifier`: a transformer's tokens for each patch of an image."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import cv2
 import numpy as np
 
 from mammojax.data.images.collection import ImageArray, resize
 from mammojax.errors import InputError
-from mammojax.features.cached import cached_files
+from mammojax.features.cached import FEW_IMAGES, OnDisk, cached_files
 from mammojax.features.frozen import FrozenBackbone
 from mammojax.imaging import breast_mask
 from mammojax.imaging.markings import without_markings
@@ -69,10 +68,10 @@ def token_records(
         return records
 
     at_once = backbone.images_at_once // (down * across) or 1
-    if isinstance(images, ImageArray):
+    if isinstance(images, ImageArray) and len(images) > FEW_IMAGES:
         kind = f"tokens {Pretrained(network, weights).digest()} {grid} {dtype}"
-        return _OnDisk(cached_files(images, kind, compute, at_once))
-    starts = range(0, len(images), at_once)
+        return OnDisk(cached_files(images, kind, compute, at_once))
+    images, starts = np.asarray(images), range(0, len(images), at_once)
     return [record for start in starts for record in compute(images[start : start + at_once])]
 
 
@@ -85,14 +84,3 @@ def _view(image: np.ndarray, film: bool, shape: list[int]) -> tuple[np.ndarray, 
     view = resize((image * breast)[crop], *shape)
     box = top, top + height, left, left + width
     return view if film else without_markings(view), breast[crop], box
-
-
-class _OnDisk(Sequence):
-    def __init__(self, paths: list[Path]) -> None:
-        self.paths = paths
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def __getitem__(self, row: int) -> np.ndarray:  # type: ignore[override]
-        return np.load(self.paths[row], mmap_mode="r")

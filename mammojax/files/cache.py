@@ -92,6 +92,12 @@ def load_array(path: Path) -> np.ndarray:
         return np.load(content)
 
 
+def map_array(path: Path) -> np.ndarray:
+    """The same, read only where it is used."""
+    with _PARSING:
+        return np.load(path, mmap_mode="r")
+
+
 def cached_array(path: Path, compute: Callable[[], np.ndarray]) -> np.ndarray:
     if is_whole(path):
         return load_array(path)

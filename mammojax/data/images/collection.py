@@ -8,7 +8,7 @@ import hashlib
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 import cv2
@@ -121,6 +121,14 @@ def _prepare(source: Source, sizes: Sequence[int]) -> ImageInfo:
     return info
 
 
+@dataclass(frozen=True, slots=True)
+class Original:
+    """An image at its own size, for what crops before it resizes."""
+
+    source: Source
+    info: ImageInfo
+
+
 @dataclass(frozen=True)
 class ImageArray:
     """Acts as a float32 (samples, size, size) array whose rows stay on disk.
@@ -131,6 +139,7 @@ class ImageArray:
     digests: np.ndarray
     gains: np.ndarray
     size: int
+    originals: np.ndarray | None = field(default=None, kw_only=True)
 
     @property
     def shape(self) -> tuple[int, int, int]:
@@ -141,9 +150,9 @@ class ImageArray:
 
     def __getitem__(self, rows: Any) -> "ImageArray":
         rows = rows[0] if isinstance(rows, tuple) else rows  # scikit-learn asks for `[rows, ...]`.
-        return ImageArray(
-            np.atleast_1d(self.digests[rows]), np.atleast_1d(self.gains[rows]), self.size
-        )
+        digests, gains = np.atleast_1d(self.digests[rows]), np.atleast_1d(self.gains[rows])
+        originals = None if self.originals is None else np.atleast_1d(self.originals[rows])
+        return ImageArray(digests, gains, self.size, originals=originals)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         images = np.empty(self.shape, np.float32)
@@ -199,7 +208,8 @@ class Images(Inputs):
         infos = require_readable(survey(sources, [size]))
         gains = [depth_gain(info.guessed_depth, self.depth) for info in infos]
         digests = np.array([info.digest for info in infos], object)
-        return ImageArray(digests, np.array(gains, np.float32) / 65535, size)
+        originals = np.array(list(map(Original, sources, infos)), object)
+        return ImageArray(digests, np.array(gains, np.float32) / 65535, size, originals=originals)
 
 
 def _statistics(image: np.ndarray) -> np.ndarray:

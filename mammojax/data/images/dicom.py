@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -122,7 +123,17 @@ def origin(header: "Dicom") -> Origin:
         modality=modality or None,
         laterality=(_text(header, "ImageLaterality") or _text(header, "Laterality"))[:1],
         view=_view(header),
+        pixel_aspect=_pixel_aspect(header),
     )
+
+
+def _pixel_aspect(header: "Dicom") -> float:
+    for keyword in ("PixelSpacing", "ImagerPixelSpacing", "PixelAspectRatio"):
+        with suppress(TypeError, ValueError, ZeroDivisionError):
+            height, width = map(float, header.get(keyword))
+            if 0.1 < height / width < 10:
+                return height / width
+    return 1.0
 
 
 def join_keys(path: Path) -> dict[str, str]:

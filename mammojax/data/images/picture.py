@@ -27,6 +27,7 @@ class Origin:
         device: manufacturer, model and station.
         site: the institution.
         laterality, view: such as "L" and "MLO".
+        pixel_aspect: a pixel's height over its width.
     """
 
     keys: Mapping[str, str] = field(default_factory=dict, hash=False)
@@ -35,6 +36,7 @@ class Origin:
     modality: str | None = None
     laterality: str = ""
     view: str = ""
+    pixel_aspect: float = 1.0
 
 
 class Picture(NamedTuple):
