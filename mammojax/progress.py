@@ -12,7 +12,7 @@ from rich.progress import track
 T = TypeVar("T")
 
 _LOG_SECONDS = 30
-logger = logging.getLogger(__name__)
+_log = logging.getLogger(__name__)
 
 
 def with_progress(items: Iterable[T], total: int, title: str, show: bool = True) -> Iterable[T]:
@@ -31,4 +31,4 @@ def _logged(items: Iterable[T], total: int, title: str) -> Iterator[T]:
         now = time.monotonic()
         if now - last >= _LOG_SECONDS and done < total:
             last, left = now, timedelta(seconds=round((now - start) * (total - done) / done))
-            logger.info("%s: %d%%, %s left", title, 100 * done // total, left)
+            _log.info("%s: %d%%, %s left", title, 100 * done // total, left)

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from mammojax.data import DataOptions, Dataset, load_dataset
-from mammojax.data.images.collection import ImageArray
 from mammojax.data.inputs import Inputs
 from mammojax.data.loading import Data, find_table, load_unlabelled
 from mammojax.data.tables.features import Schema
@@ -23,9 +22,6 @@ from mammojax.models.saving import Model, load_model, load_training
 from mammojax.models.stacking import CLINICAL, IMAGES, OF_IMAGES, member_folders, member_logits
 from mammojax.selection.thresholds import OperatingPoint
 from mammojax.training import cache_compilations
-
-# Up to this many images are read at once, which spares starting a background reader.
-_FEW_IMAGES = 16
 
 
 class Applied(NamedTuple):
@@ -88,8 +84,6 @@ class Applied(NamedTuple):
 def apply(model: Model, samples: Any) -> Applied:
     cache_compilations()
     X = model.inputs.of(samples)
-    if isinstance(X, ImageArray) and len(X) <= _FEW_IMAGES:
-        X = np.asarray(X)
     unfamiliar = model.familiarity.is_unfamiliar(samples, model.image_size)
     marks = unfamiliar, samples.gaps(), model.familiarity.lacks_values(samples)
     return Applied(model, samples, X, model.pipeline.predict_proba(X), *marks)

@@ -54,10 +54,7 @@ def cached_files(
 
     `kind` names the settings and the weights. The code of `compute`'s module counts by itself.
     """
-    kind += f" {images.size}"
-    if isinstance(images, Contrasted):
-        kind += f" {images.gain} {images.offset}"
-    paths = entry_paths(images, [kind] * len(images), compute.__module__)
+    paths = entry_paths(images, [f"{kind} {images.size}"] * len(images), compute.__module__)
     fill_entries(paths, images, np.asarray, lambda own: np.asarray(compute(own), dtype), at_once)
     return paths
 
@@ -65,8 +62,9 @@ def cached_files(
 def entry_paths(images: ImageArray, kinds: list[str], module: str) -> list[Path]:
     """They also depend on the precision, which differs between kinds of device."""
     device = f"{jax.local_devices()[0].device_kind} {precision_settings()}"
+    contrast = (images.gain, images.offset) if isinstance(images, Contrasted) else None
     names = (
-        hashlib.sha256(f"{kind} {device} {gain}".encode()).hexdigest()[:16] + ".npy"
+        hashlib.sha256(f"{kind} {device} {gain} {contrast}".encode()).hexdigest()[:16] + ".npy"
         for kind, gain in zip(kinds, images.gains, strict=True)
     )
     code = __name__, module
