@@ -1,7 +1,8 @@
 """The layers as Flax NNX modules, on the same functions as their Linen twins."""
 
 import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ from jax.typing import DTypeLike
 
 from mammojax.errors import InputError
 from mammojax.layers.kan import curves as weights
+from mammojax.layers.kan import stacks
 from mammojax.layers.kan.curves import (
     FIXED,
     TRAINED,
@@ -27,7 +29,7 @@ from mammojax.layers.kan.grids import adapt_grid, refine_in_module
 from mammojax.layers.kan.patches import Padding, patches
 from mammojax.layers.rbf import rbf_forward, rbf_initializers
 
-__all__ = ["Grid", "KANConv", "KANLayer", "RBFLayer", "to_nnx"]
+__all__ = ["Grid", "KANConv", "KANLayer", "RBFLayer", "adapt_grids", "refine_grids", "to_nnx"]
 
 
 class Grid(nnx.Variable):
@@ -84,8 +86,12 @@ class KANLayer(nnx.Module):
         )
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        x = self.edge_inputs(x)
-        return kan_forward(self.curves(), x, dtype=self.dtype, precision=self.precision)
+        x, curves = self.edge_inputs(x), self.curves()
+        # Only the copy of a model that `_regrid` runs has these.
+        twins = {n: getattr(self, t)[...] for n, t in stacks.TWINS.items() if hasattr(self, t)}
+        if twins:
+            stacks.report(curves, x, twins, curves.grid_size)
+        return kan_forward(curves, x, dtype=self.dtype, precision=self.precision)
 
     def edge_inputs(self, x: jax.Array) -> jax.Array:
         """What the curves are applied to: (..., in)."""
@@ -173,6 +179,65 @@ class RBFLayer(nnx.Module):
         arrays = promote_dtype(x, self.centres[...], self.log_widths[...])
         y = rbf_forward(*arrays, kernel=self.kernel, normalise=self.normalise)
         return y if self.dtype is None else y.astype(self.dtype)
+
+
+def adapt_grids(
+    model: nnx.Module,
+    *args: Any,
+    call: Callable[..., Any] = operator.call,
+    grid_size: int | None = None,
+    uniformity: float = 0.1,
+    margin: float = 0.0,
+    **kwargs: Any,
+) -> None:
+    """`adapt_grid` of each adaptive layer, in place, to its inputs in `call(model, *args)`.
+
+    Layers may be stacked, and run inside `nnx.scan`, `nnx.vmap`, `nnx.remat` and `nnx.jit`.
+    """
+    adapt = stacks.adapting(uniformity=uniformity, margin=margin)
+
+    def change(curves: Curves, rows: Any, present: int) -> Curves | None:
+        return adapt(curves, rows, present if grid_size is None else grid_size)
+
+    if not _regrid(model, lambda copy: call(copy, *args, **kwargs), change):
+        raise InputError(stacks.NO_KNOTS)
+
+
+def refine_grids(
+    model: nnx.Module,
+    *args: Any,
+    grid_size: int,
+    call: Callable[..., Any] = operator.call,
+    **kwargs: Any,
+) -> None:
+    """`refine_grid` of each layer that `call(model, *args)` reaches, in place, stacked or not."""
+
+    def change(curves: Curves, rows: Any, _: int) -> Curves | None:
+        return stacks.refining(curves, rows, grid_size)
+
+    if not _regrid(model, lambda copy: call(copy, *args, **kwargs), change):
+        raise InputError(f"Nothing to refine: no KAN layer has a grid_size below {grid_size}.")
+
+
+def _regrid(model: nnx.Module, call: Callable[[Any], Any], change: stacks.Change) -> bool:
+    """Whether any layer changed. A copy is run, so batch statistics and random state stay."""
+
+    def slots(model: nnx.Module) -> list[tuple[KANLayer, str]]:
+        layers = [node for _, node in nnx.iter_graph(model) if isinstance(node, KANLayer)]
+        return [(layer, name) for layer in layers for name in stacks.TWINS if hasattr(layer, name)]
+
+    def run(twins: list) -> Any:
+        graph, state = nnx.split(model)
+        copy = nnx.merge(graph, jax.tree.map(lambda leaf: leaf, state))
+        for (layer, name), twin in zip(slots(copy), twins, strict=True):
+            setattr(layer, stacks.TWINS[name], type(getattr(layer, name))(jnp.asarray(twin)))
+        return call(copy)
+
+    own = slots(model)
+    changed = stacks.regridded([getattr(*slot)[...] for slot in own], run, change)
+    for number, array in changed.items():
+        setattr(*own[number], getattr(*own[number]).replace(array))
+    return bool(changed)
 
 
 def to_nnx(network: Network) -> nnx.Module:

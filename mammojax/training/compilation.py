@@ -7,12 +7,13 @@ from typing import Any
 import jax
 from jax.experimental.compilation_cache import compilation_cache
 
-from mammojax.files import cache_dir
 from mammojax.platforms import enable_x64 as enable_x64
 
 
 def cache_compilations() -> None:
     """Turn on JAX's persistent cache for this process, unless the user has set one up."""
+    from mammojax.files import cache_dir  # Here, since `lbfgs` must import without pandas.
+
     if jax.config.values["jax_compilation_cache_dir"]:
         return
     jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))

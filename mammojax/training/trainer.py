@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
-import joblib
 import numpy as np
 import optax
 
@@ -235,6 +234,8 @@ def _calls(first: int, last: int, per_call: int, per_check: int) -> list[range]:
 
 def _identity(task: Task, settings: Settings, *data: Any) -> str:
     """A name for all that a training's result depends on, which is the same in any process."""
+    import joblib  # Here, so that `lbfgs` imports with JAX, Flax and optax alone.
+
     parts = [getattr(part, "__qualname__", None) or repr(part) for part in vars(task).values()]
     return joblib.hash((parts, repr(replace(settings, progress=False)), data))
 

@@ -81,6 +81,11 @@ class KANLayer(nn.Module):
         declared = kan_initializers(inputs, self.features, *grid, self.use_bias, **chosen)
         weights = {name: self.param(name, *how, self.param_dtype) for name, how in declared.items()}
         if self.adaptive and self.is_initializing():
+            if not self.is_mutable_collection(GRID):
+                raise InputError(
+                    f'An adaptive layer keeps its knots in the "{GRID}" collection. In nn.scan or '
+                    f'nn.vmap, give variable_axes={{"params": 0, "{GRID}": 0}}.'
+                )
             knots = uniform_knots(inputs, *grid, self.grid_range)
             self.variable(GRID, "knots", jnp.asarray, knots, at_least_float32(self.param_dtype))
         curves = self.curves().replace(**weights)

@@ -1,18 +1,19 @@
 """Between Linen models and the `Curves` of the KAN layers in them."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from flax.core import unfreeze
+from flax.core import meta, unfreeze
 from flax.traverse_util import flatten_dict, unflatten_dict
 
 from mammojax.errors import InputError
+from mammojax.layers.kan import stacks
 from mammojax.layers.kan.curves import FIXED, TRAINED, Curves, Network, layers_of
 from mammojax.layers.kan.forward import kan_forward
-from mammojax.layers.kan.grids import adapt_grid, refine_in_module
 from mammojax.layers.kan.linen import GRID, KANLayer
 
 Variables = dict[str, Any]
@@ -30,10 +31,19 @@ def trace_layers(
 ) -> tuple[Any, list[Traced]]:
     """The result of `model.apply`, and its KAN layers in the order of their first calls.
 
-    It works under `jax.jit` and `jax.grad`, so a loss can add penalties on any layer.
+    It works under `jax.jit` and `jax.grad`, so a loss can add penalties on any layer outside
+    `nn.scan`, `nn.vmap`, `nn.remat` and `nn.jit`.
     """
-    result, layers = _trace(model, variables, args, kwargs)
-    return result, [traced for _, traced in layers.values()]
+    layers: dict[tuple[str, ...], Traced] = {}
+
+    def record(layer: KANLayer, curves: Curves, x: jax.Array) -> None:
+        rows = x.reshape(-1, curves.in_features)
+        if layer.path in layers:
+            rows = jnp.concatenate([layers[layer.path].inputs, rows])
+        layers[layer.path] = Traced(curves, rows)
+
+    with _watching(record):
+        return model.apply(variables, *args, **kwargs), list(layers.values())
 
 
 def adapt_grids(
@@ -46,17 +56,13 @@ def adapt_grids(
 ) -> Variables:
     """New variables, after `adapt_grid` of each adaptive layer to its inputs in `model.apply`.
 
-    `model` may have other grid sizes than `variables`; the result has the model's.
+    `model` may have other grid sizes than `variables`; the result has the model's. Layers may lie
+    inside `nn.scan`, `nn.vmap`, `nn.remat` and `nn.jit`.
     """
-    layers = _trace(model, variables, args, kwargs)[1]
-    adapted = {
-        path: adapt_grid(*traced, layer.grid_size, uniformity=uniformity, margin=margin)
-        for path, (layer, traced) in layers.items()
-        if layer.adaptive
-    }
-    if not adapted:
-        raise InputError("The model has no knots to adapt: build its layers with adaptive=True.")
-    return _with_curves(variables, adapted)
+    change = stacks.adapting(uniformity=uniformity, margin=margin)
+    if adapted := _regridded(model, variables, args, kwargs, change):
+        return adapted
+    raise InputError(stacks.NO_KNOTS)
 
 
 def refine_grids(model: nn.Module, variables: Variables, *args: Any, **kwargs: Any) -> Variables:
@@ -64,14 +70,9 @@ def refine_grids(model: nn.Module, variables: Variables, *args: Any, **kwargs: A
 
     The other arguments are those of `model.apply`.
     """
-    refined = {
-        path: refine_in_module(traced.curves, layer.grid_size, traced.inputs)
-        for path, (layer, traced) in _trace(model, variables, args, kwargs)[1].items()
-        if layer.grid_size != traced.curves.grid_size
-    }
-    if not refined:
-        raise InputError("Nothing to refine: pass a model with a larger grid_size.")
-    return _with_curves(variables, refined)
+    if refined := _regridded(model, variables, args, kwargs, stacks.refining):
+        return refined
+    raise InputError("Nothing to refine: pass a model with a larger grid_size.")
 
 
 def to_linen(network: Network) -> tuple[nn.Module, Variables]:
@@ -90,35 +91,53 @@ def to_linen(network: Network) -> tuple[nn.Module, Variables]:
         for curves in layers_of(network)
     ]
     if isinstance(network, Curves):
-        return modules[0], _with_curves({}, {(): network})
+        return modules[0], _variables_of({(): network})
     layers = {(f"layers_{index}",): curves for index, curves in enumerate(network)}
-    return nn.Sequential(tuple(modules)), _with_curves({}, layers)
+    return nn.Sequential(tuple(modules)), _variables_of(layers)
 
 
-def _trace(
-    model: nn.Module, variables: Variables, args: tuple, kwargs: dict[str, Any]
-) -> tuple[Any, dict[tuple[str, ...], tuple[KANLayer, Traced]]]:
-    layers: dict[tuple[str, ...], tuple[KANLayer, Traced]] = {}
+def _watching(record: Callable[[KANLayer, Curves, jax.Array], None]) -> AbstractContextManager:
+    """Have each KAN layer that is called `record` itself, its curves and their inputs."""
 
-    def record(call: Callable, args: tuple, kwargs: dict[str, Any], context: Any) -> Any:
+    def intercept(call: Callable, args: tuple, kwargs: dict[str, Any], context: Any) -> Any:
         layer = context.module
         if not isinstance(layer, KANLayer) or context.method_name != "__call__":
             return call(*args, **kwargs)
         # The stored curves are used as they are, whatever the layer's own grid size.
         curves, x = layer.curves(), layer.edge_inputs(*args, **kwargs)
         y = kan_forward(curves, x, dtype=layer.dtype, precision=layer.precision)
-        rows = x.reshape(-1, curves.in_features)
-        if layer.path in layers:
-            rows = jnp.concatenate([layers[layer.path][1].inputs, rows])
-        layers[layer.path] = (layer, Traced(curves, rows))
+        record(layer, curves, x)
         return y
 
-    with nn.intercept_methods(record):
-        return model.apply(variables, *args, **kwargs), layers
+    return nn.intercept_methods(intercept)
 
 
-def _with_curves(variables: Variables, layers: dict[Any, Curves]) -> Variables:
-    flat = flatten_dict(unfreeze(variables), keep_empty_nodes=bool(variables))
+def _regridded(
+    model: nn.Module, variables: Variables, args: tuple, kwargs: dict, change: stacks.Change
+) -> Variables | None:
+    """The variables after `change` of each KAN layer, or None if it changed none."""
+    flat = flatten_dict(unfreeze(variables), keep_empty_nodes=True)
+    homes = {"coef": "params", "knots": GRID}
+    keys = [key for key in flat if homes.get(key[-1]) == key[0]]
+
+    def record(layer: KANLayer, curves: Curves, x: jax.Array) -> None:
+        names = curves.arrays(list(homes))
+        places = {name: layer.get_variable(homes[name], stacks.TWINS[name]) for name in names}
+        stacks.report(curves, x, places, layer.grid_size)
+
+    def run(twins: list) -> Any:
+        twin_keys = [(*key[:-1], stacks.TWINS[key[-1]]) for key in keys]
+        with_twins = unflatten_dict(flat | dict(zip(twin_keys, twins, strict=True)))
+        with _watching(record):
+            return model.apply(with_twins, *args, **kwargs)
+
+    changed = stacks.regridded([nn.unbox(flat[key]) for key in keys], run, change)
+    new = {keys[n]: meta.replace_boxed(flat[keys[n]], array) for n, array in changed.items()}
+    return unflatten_dict(flat | new) if new else None
+
+
+def _variables_of(layers: dict[Any, Curves]) -> Variables:
+    flat: dict[tuple[str, ...], Any] = {}
     for path, curves in layers.items():
         for collection, names in (("params", TRAINED), (GRID, FIXED)):
             flat |= {(collection, *path, name): a for name, a in curves.arrays(names).items()}
