@@ -13,6 +13,7 @@ import numpy as np
 
 from mammojax.networks.backbones import Backbone
 from mammojax.networks.backbones.base import DERIVED
+from mammojax.networks.backbones.vit import VisionTransformer
 from mammojax.networks.backbones.weights import Weights
 from mammojax.networks.transfer import Transfer, under_backbone
 from mammojax.platforms import expects_cpu
@@ -54,7 +55,8 @@ class FrozenBackbone:
         self.devices = Devices.of(this_host=True)
         self.variables = self.devices.copied(under_backbone(weights))
         on_cpu, count = jax.default_backend() == "cpu", jax.local_device_count()
-        self.batch = count * (_CPU_BATCH if on_cpu else _ACCELERATOR_BATCH)
+        cpu_batch = 1 if isinstance(backbone, VisionTransformer) else _CPU_BATCH
+        self.batch = count * (cpu_batch if on_cpu else _ACCELERATOR_BATCH)
         self.streams = joblib.cpu_count() if on_cpu and count == 1 else 1
         self._derived: dict[tuple[int, ...], Variables] = {}
 

@@ -19,6 +19,7 @@ from mammojax.parallel import in_parallel
 
 # The most detail whose tokens, from two layers of DINOv2-small, stay under a megabyte.
 _ACCELERATED_MAMMOGRAM = 616, 336
+_LEAST_AT_ONCE = 32
 _DICOM_MODALITIES = {"MG": "mammogram", "US": "ultrasound"}
 
 
@@ -90,7 +91,7 @@ def view_records(
         variant: 1 for the flipped view.
     """
     encoder = _Encoder(from_json(network) if isinstance(network, str) else network, weights, view)
-    at_once = encoder.backbone.images_at_once
+    at_once = max(_LEAST_AT_ONCE, encoder.backbone.images_at_once)
 
     def load(some: np.ndarray | ImageArray) -> list[Harmonised]:
         return harmonised_views(some, view, encoder.network.patch, variant)

@@ -129,14 +129,23 @@ class Backbone(nn.Module):
 
     @nn.nowrap
     def linear(self, name: str, x: jax.Array, features: int) -> jax.Array:
+        return self.wide_linear(name, x, features).astype(x.dtype)
+
+    @nn.nowrap
+    def wide_linear(self, name: str, x: jax.Array, features: int) -> jax.Array:
+        """Multiplies in the dtype of `x`, and gives float32."""
         kernel = self.tensor(f"{name}.weight", features, x.shape[-1])
-        y = x.reshape(-1, x.shape[-1]) @ self.once(name, lambda: kernel.T.astype(x.dtype))
-        y += self.tensor(f"{name}.bias", features)
-        return y.astype(x.dtype).reshape(*x.shape[:-1], features)
+        y = product(x.reshape(-1, x.shape[-1]), self.once(name, lambda: kernel.T.astype(x.dtype)))
+        return (y + self.tensor(f"{name}.bias", features)).reshape(*x.shape[:-1], features)
 
     @nn.nowrap
     def tensor(self, name: str, *shape: int) -> jax.Array:
         return self.param(name, nn.initializers.normal(0.02), shape)
+
+
+def product(left: jax.Array, right: jax.Array) -> jax.Array:
+    """With a float32 result, for which a CPU multiplies bfloat16 twice as fast."""
+    return jnp.matmul(left, right, preferred_element_type=jnp.promote_types(left.dtype, "float32"))
 
 
 def standardize(x: jax.Array, epsilon: float) -> jax.Array:

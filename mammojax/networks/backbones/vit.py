@@ -10,7 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mammojax.networks.backbones.base import Backbone, Shapes, gelu, numbered, standardize
+from mammojax.networks.backbones.base import Backbone, Shapes, gelu, numbered, product, standardize
+from mammojax.platforms import by_platform
 
 _PROJECTION = "embeddings.patch_embeddings.projection"
 _POSITIONS, _REGISTERS = "embeddings.position_embeddings", "embeddings.register_tokens"
@@ -100,14 +101,14 @@ class VisionTransformer(Backbone):
             )
             for part in ("query", "key", "value")
         )
-        y = jax.nn.dot_product_attention(query, key, value).reshape(x.shape)
-        return self.linear(f"{name}.attention.output.dense", y, self.width)
+        y = by_platform(query, key, value, default=jax.nn.dot_product_attention, cpu=_head_by_head)
+        return self.wide_linear(f"{name}.attention.output.dense", y.reshape(x.shape), self.width)
 
     @nn.nowrap
     def _mlp(self, name: str, x: jax.Array) -> jax.Array:
-        y = self.linear(f"{name}.mlp.fc1", x, self.hidden * (1 + self.gated))
+        y = self.wide_linear(f"{name}.mlp.fc1", x, self.hidden * (1 + self.gated))
         y = nn.silu(y[..., : self.hidden]) * y[..., self.hidden :] if self.gated else gelu(y)
-        return self.linear(f"{name}.mlp.fc2", y, self.width)
+        return self.wide_linear(f"{name}.mlp.fc2", y.astype(x.dtype), self.width)
 
     @nn.nowrap
     def _positions(self, table: jax.Array, rows: int, columns: int) -> jax.Array:
@@ -128,3 +129,17 @@ class VisionTransformer(Backbone):
             return jnp.einsum("ri,cj,ijw->rcw", down, across, grid)
 
         return self.once(_POSITIONS, resized)
+
+
+def _head_by_head(query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
+    """`jax.nn.dot_product_attention`, with few enough scores at a time to stay in a CPU's cache."""
+
+    def attend(head: tuple[jax.Array, ...]) -> jax.Array:
+        scores = product(head[0], head[1]) * query.shape[-1] ** -0.5
+        highest = jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True))
+        weights = jnp.exp(scores - highest).astype(value.dtype)
+        total = weights.sum(axis=-1, keepdims=True, dtype=scores.dtype)
+        return (product(weights, head[2]) / total).astype(value.dtype)
+
+    heads = query.transpose(2, 0, 1, 3), key.transpose(2, 0, 3, 1), value.transpose(2, 0, 1, 3)
+    return jax.lax.map(attend, heads).transpose(1, 2, 0, 3)
