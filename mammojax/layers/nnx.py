@@ -62,13 +62,16 @@ class KANLayer(nnx.Module):
         scale_spline_init: Initializer | None = None,
         scale_base_init: Initializer | None = None,
         bias_init: Initializer | None = None,
+        products: Sequence[int] = (),
         rngs: nnx.Rngs,
     ) -> None:
         grid = (grid_size, spline_order)
         weights.check_grid(*grid, grid_range, outside)
         inits = coef_init, scale_spline_init, scale_base_init, bias_init
-        chosen = dict(zip(TRAINED, inits, strict=True))
-        declared = weights.kan_initializers(in_features, out_features, *grid, use_bias, **chosen)
+        chosen = dict(zip(TRAINED, inits, strict=False))
+        declared = weights.kan_initializers(
+            in_features, out_features, *grid, use_bias, products, **chosen
+        )
         arrays: dict[str, Any] = _initial(declared, param_dtype, rngs)
         if adaptive:
             knots = weights.uniform_knots(in_features, *grid, grid_range)
@@ -82,6 +85,7 @@ class KANLayer(nnx.Module):
                 grid_range=ends,
                 outside=outside,
                 activation=activation,
+                products=tuple(products),
             )
         )
 
@@ -105,6 +109,7 @@ class KANLayer(nnx.Module):
             grid_range=self.grid_range,
             outside=self.outside,
             activation=self.activation,
+            products=self.products,
         )
 
     def adapt_grid(self, x: jax.Array, grid_size: int | None = None, **options: float) -> None:
@@ -122,7 +127,7 @@ class KANLayer(nnx.Module):
     def _hold(self, curves: Curves) -> None:
         self.spline_order, self.grid_range = curves.spline_order, curves.grid_range
         self.outside = curves.outside
-        self.activation = curves.activation
+        self.activation, self.products = curves.activation, curves.products
         for kind, names in ((nnx.Param, TRAINED), (Grid, FIXED)):
             for name, array in curves.arrays(names).items():
                 setattr(self, name, kind(jnp.asarray(array)))

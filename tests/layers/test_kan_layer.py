@@ -184,11 +184,21 @@ def test_an_imported_pykan_model_with_adapted_knots_gives_its_outputs():
     np.testing.assert_allclose(y, case["y"], atol=1e-5, rtol=5e-7)
 
 
+@pytest.mark.parametrize("index", range(2))
+def test_imported_multiplication_nodes_give_pykans_outputs(index):
+    case = json.loads((REFERENCES / "pykan_products.json").read_text())[index]
+    trained = SiLU(case["state"])
+    trained.width, trained.mult_arity = case["width"], case["mult_arity"]
+    model, variables = to_linen(from_pykan(trained))
+    y = jax.jit(model.apply)(variables, np.array(case["x"]))
+    np.testing.assert_allclose(y, case["y"], atol=1e-5, rtol=1e-5)
+
+
 def test_what_cannot_be_imported_from_pykan_is_refused():
     state = json.loads((REFERENCES / "pykan_model.json").read_text())["state"]
-    symbolic, product, other = SiLU(state | {"symbolic_fun.1.mask": [[1]]}), *map(SiLU, [state] * 2)
-    product.width[1], other.act_fun[0].base_fun = [1, 1], abs
-    for model, message in [(symbolic, "symbolic"), (product, "multiplication"), (other, "SiLU")]:
+    symbolic, other = SiLU(state | {"symbolic_fun.1.mask": [[1]]}), SiLU(state)
+    other.act_fun[0].base_fun = abs
+    for model, message in [(symbolic, "symbolic"), (other, "SiLU")]:
         with pytest.raises(InputError, match=message):
             from_pykan(model)
 

@@ -12,13 +12,14 @@ from flax import struct
 from jax.typing import DTypeLike
 
 from mammojax.errors import InputError
+from mammojax.layers.kan.products import count_sums
 
 Array = jax.Array | np.ndarray
 Activation = Callable[[jax.Array], jax.Array]
 Initializer = nn.initializers.Initializer
 Outside = Literal["constant", "linear", "zero"]
 
-TRAINED = ("coef", "scale_spline", "scale_base", "bias")
+TRAINED = ("coef", "scale_spline", "scale_base", "bias", "product_bias")
 FIXED = ("knots", "mask")
 
 
@@ -41,6 +42,9 @@ class Curves(struct.PyTreeNode):
         outside: how a spline extrapolates. "constant" holds its value at the end, "linear" follows
             its tangent, and "zero" fades over the outer knots, as in pykan.
         activation: the base function b, applied to each number alone.
+        products: the number of factors of each multiplication node. The last sum(products) of the
+            sums y_o are multiplied in groups of these sizes, which leaves `width` outputs.
+        product_bias: (len(products),), added after the multiplication, or None.
     """
 
     coef: Array
@@ -53,6 +57,8 @@ class Curves(struct.PyTreeNode):
     grid_range: tuple[float, float] = struct.field(pytree_node=False, default=(-1.0, 1.0))
     outside: Outside = struct.field(pytree_node=False, default="constant")
     activation: Activation = struct.field(pytree_node=False, default=jax.nn.silu)
+    products: tuple[int, ...] = struct.field(pytree_node=False, default=())
+    product_bias: Array | None = None
 
     @property
     def in_features(self) -> int:
@@ -61,6 +67,11 @@ class Curves(struct.PyTreeNode):
     @property
     def out_features(self) -> int:
         return self.coef.shape[2]
+
+    @property
+    def width(self) -> int:
+        """The number of outputs: `out_features`, unless there are multiplication nodes."""
+        return self.out_features - sum(self.products) + len(self.products)
 
     @property
     def grid_size(self) -> int:
@@ -77,8 +88,10 @@ class Curves(struct.PyTreeNode):
         check_grid(self.grid_size, self.spline_order, self.grid_range, self.outside)
         edges = (self.in_features, self.out_features)
         knots = (self.in_features, self.grid_size + 2 * self.spline_order + 1)
+        count_sums(self.width, self.products)
+        shapes = {"bias": edges[1:], "knots": knots, "product_bias": (len(self.products),)}
         for name, array in self.arrays(TRAINED[1:] + FIXED).items():
-            expected = {"bias": edges[1:], "knots": knots}.get(name, edges)
+            expected = shapes.get(name, edges)
             if array.shape != expected:
                 raise InputError(f"Expected {name} of shape {expected}, got {array.shape}.")
         if x is not None and x.shape[-1:] != edges[:1]:
@@ -113,17 +126,24 @@ def at_least_float32(dtype: DTypeLike) -> DTypeLike:
 
 
 def kan_initializers(
-    inputs: int, outputs: int, size: int, order: int, use_bias: bool, **chosen: Initializer | None
+    inputs: int,
+    outputs: int,
+    size: int,
+    order: int,
+    use_bias: bool,
+    products: Sequence[int] = (),
+    **chosen: Initializer | None,
 ) -> dict[str, tuple[Initializer, tuple[int, ...]]]:
     """Each parameter's initializer and shape. Those `chosen` by name replace the defaults."""
     if inputs < 1 or outputs < 1:
         raise InputError(f"Need at least one input and one output, got {inputs} and {outputs}.")
-    scale = inputs**-0.5
+    scale, outputs = inputs**-0.5, count_sums(outputs, products)
+    biases = {"bias": outputs, "product_bias": len(products)} if use_bias else {}
     defaults = {
         "coef": (_symmetric_uniform(0.25 / size), (inputs, size + order, outputs)),
         "scale_spline": (nn.initializers.constant(scale), (inputs, outputs)),
         "scale_base": (_symmetric_uniform(scale), (inputs, outputs)),
-        **({"bias": (nn.initializers.zeros, (outputs,))} if use_bias else {}),
+        **{name: (nn.initializers.zeros, (count,)) for name, count in biases.items() if count},
     }
     return {name: (chosen.get(name) or init, shape) for name, (init, shape) in defaults.items()}
 

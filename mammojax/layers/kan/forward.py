@@ -8,6 +8,7 @@ from flax.linen.dtypes import promote_dtype
 from jax.typing import DTypeLike
 
 from mammojax.layers.kan.curves import TRAINED, Array, Curves, Network, layers_of
+from mammojax.layers.kan.products import multiplied
 from mammojax.layers.kan.spline_sum import spline_sum
 
 
@@ -35,7 +36,8 @@ def kan_forward(
         base = jnp.matmul(curves.activation(rows), curves.scale_base, precision=precision)
         rows = base + spline_sum(curves, rows, precision)
         rows = rows if curves.bias is None else rows + curves.bias[None]
-        y = rows.reshape(*y.shape[:-1], curves.out_features)
+        rows = multiplied(rows, curves.products, curves.product_bias, jnp)
+        y = rows.reshape(*y.shape[:-1], curves.width)
     return y
 
 

@@ -18,6 +18,7 @@ from mammojax.layers.kan.curves import (
     layers_of,
     uniform_knots,
 )
+from mammojax.layers.kan.products import multiplied
 from mammojax.platforms import float64_on_host
 
 
@@ -102,11 +103,16 @@ def all_edges(curves: Curves, x: np.ndarray) -> Iterator[np.ndarray]:
     return (edges(curves, i, column) for i, column in enumerate(x.T))
 
 
+def sums(curves: Curves, x: np.ndarray) -> np.ndarray:
+    """The sums of the edges, before any are multiplied: (batch, in) -> (batch, out)."""
+    return sum(all_edges(curves, x), np.asarray(curves.bias))
+
+
 def activations(network: Network, x: Array) -> tuple[list[Curves], list[np.ndarray]]:
     """The layers on the host; and the inputs of each, followed by the outputs of the last."""
     layers = [on_host(curves) for curves in layers_of(network)]
     values = [sample_rows(layers[0], x)]
     for curves in layers:
         curves.check(values[-1])
-        values.append(sum(all_edges(curves, values[-1]), np.asarray(curves.bias)))
+        values.append(multiplied(sums(curves, values[-1]), curves.products, curves.product_bias))
     return layers, values

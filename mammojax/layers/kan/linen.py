@@ -53,6 +53,8 @@ class KANLayer(nn.Module):
         activation: the base function in place of silu, applied to each number alone.
         coef_init, scale_spline_init, scale_base_init, bias_init: Flax initializers of those
             parameters. By default the splines start small, and the scales at 1 / sqrt(in).
+        products: makes the last len(products) outputs multiplication nodes, as in KAN 2.0. Each is
+            the product of that many sums y_o: `(2, 3)` gives one of two factors and one of three.
     """
 
     features: int
@@ -71,14 +73,17 @@ class KANLayer(nn.Module):
     scale_spline_init: Initializer | None = None
     scale_base_init: Initializer | None = None
     bias_init: Initializer | None = None
+    products: Sequence[int] = ()
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         x = self.edge_inputs(x)
         inputs, grid = x.shape[-1], (self.grid_size, self.spline_order)
         check_grid(*grid, self.grid_range, self.outside)
-        chosen = {name: getattr(self, f"{name}_init") for name in TRAINED}
-        declared = kan_initializers(inputs, self.features, *grid, self.use_bias, **chosen)
+        chosen = {name: getattr(self, f"{name}_init", None) for name in TRAINED}
+        declared = kan_initializers(
+            inputs, self.features, *grid, self.use_bias, self.products, **chosen
+        )
         weights = {name: self.param(name, *how, self.param_dtype) for name, how in declared.items()}
         if self.adaptive and self.is_initializing():
             if not self.is_mutable_collection(GRID):
@@ -115,6 +120,7 @@ class KANLayer(nn.Module):
             grid_range=(self.grid_range[0], self.grid_range[1]),
             outside=self.outside,
             activation=self.activation,
+            products=tuple(self.products),
         )
 
 

@@ -79,7 +79,7 @@ def to_linen(network: Network) -> tuple[nn.Module, Variables]:
     """A `KANLayer` for one layer's curves or a `Sequential` for several, and its variables."""
     modules = [
         KANLayer(
-            curves.out_features,
+            curves.width,
             curves.grid_size,
             curves.spline_order,
             curves.grid_range,
@@ -87,13 +87,21 @@ def to_linen(network: Network) -> tuple[nn.Module, Variables]:
             adaptive=curves.knots is not None,
             use_bias=curves.bias is not None,
             activation=curves.activation,
+            products=curves.products,
         )
         for curves in layers_of(network)
     ]
     if isinstance(network, Curves):
-        return modules[0], _variables_of({(): network})
-    layers = {(f"layers_{index}",): curves for index, curves in enumerate(network)}
+        return modules[0], _variables_of({(): _with_both_biases(network)})
+    layers = {(f"layers_{i}",): _with_both_biases(curves) for i, curves in enumerate(network)}
     return nn.Sequential(tuple(modules)), _variables_of(layers)
+
+
+def _with_both_biases(curves: Curves) -> Curves:
+    """With `use_bias`, a module's multiplication nodes have a bias too."""
+    if not curves.products or curves.bias is None or curves.product_bias is not None:
+        return curves
+    return curves.replace(product_bias=jnp.zeros(len(curves.products), curves.bias.dtype))
 
 
 def _watching(record: Callable[[KANLayer, Curves, jax.Array], None]) -> AbstractContextManager:

@@ -8,6 +8,7 @@ from mammojax.errors import InputError
 from mammojax.layers.kan import host
 from mammojax.layers.kan.curves import Array, Curves, Network, layers_of
 from mammojax.layers.kan.interpretation.attribution import importance
+from mammojax.layers.kan.products import node_of_each_sum
 
 
 def prune(network: Network, x: Array, threshold: float = 0.01) -> list[Curves]:
@@ -24,7 +25,8 @@ def keep_edges(network: Network, x: Array, keep: Sequence[Array]) -> list[Curves
     """`prune` with the edges chosen: `keep` holds an (in, out) array of booleans for each layer.
 
     Each edge that goes leaves its mean over `x` in the bias, and is masked so that training cannot
-    bring it back. A layer that loses every node keeps one, with no edges.
+    bring it back. A layer that loses every node keeps one, with no edges. A multiplication node
+    stays or goes with all its factors.
     """
     layers, values = host.activations(network, x)
     if [np.shape(edges) for edges in keep] != [curves.scale_base.shape for curves in layers]:
@@ -33,19 +35,27 @@ def keep_edges(network: Network, x: Array, keep: Sequence[Array]) -> list[Curves
         np.asarray(edges, bool) & (np.asarray(curves.mask) != 0)
         for edges, curves in zip(keep, layers, strict=True)
     ]
+    ends = [node_of_each_sum(curves.out_features, curves.products) for curves in layers]
+
+    def is_fed(index: int) -> np.ndarray:
+        return np.bincount(ends[index], live[index].any(axis=0)) > 0
+
     for index in range(1, len(live)):
-        live[index] &= live[index - 1].any(axis=0)[:, None]
+        live[index] &= is_fed(index - 1)[:, None]
     for index in range(len(live) - 1, 0, -1):
-        live[index - 1] &= live[index].any(axis=1)
+        live[index - 1] &= live[index].any(axis=1)[ends[index - 1]]
     hidden = [
-        np.flatnonzero(edges.any(axis=0)) if edges.any() else np.arange(1) for edges in live[:-1]
+        np.flatnonzero(is_fed(i)) if live[i].any() else np.arange(1) for i in range(len(live) - 1)
     ]
-    nodes = [np.arange(layers[0].in_features), *hidden, np.arange(layers[-1].out_features)]
+    nodes = [np.arange(layers[0].in_features), *hidden, np.arange(layers[-1].width)]
 
     pruned = []
     for index, (curves, original) in enumerate(zip(layers, layers_of(network), strict=True)):
         means = np.stack([edge.mean(axis=0) for edge in host.all_edges(curves, values[index])])
-        mask, rows, columns = live[index] * curves.mask, nodes[index], nodes[index + 1]
+        mask, rows = live[index] * curves.mask, nodes[index]
+        columns = np.flatnonzero(np.isin(ends[index], nodes[index + 1]))
+        places = nodes[index + 1] - (curves.width - len(curves.products))
+        products = tuple(curves.products[place] for place in places[places >= 0])
         kept = np.ix_(rows, columns)
         arrays = {
             "coef": np.asarray(curves.coef)[rows][..., columns],
@@ -56,5 +66,7 @@ def keep_edges(network: Network, x: Array, keep: Sequence[Array]) -> list[Curves
         }
         if original.knots is not None:
             arrays["knots"] = np.asarray(curves.knots)[rows]
-        pruned.append(host.like(original, **arrays))
+        if products and curves.product_bias is not None:
+            arrays["product_bias"] = np.asarray(curves.product_bias)[places[places >= 0]]
+        pruned.append(host.like(original.replace(products=products, product_bias=None), **arrays))
     return pruned
