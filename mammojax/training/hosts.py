@@ -5,6 +5,7 @@ Every process must make the same calls in the same order.
 
 import functools
 import json
+import os
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
@@ -22,7 +23,7 @@ def join(coordinator: str, processes: int | None, process: int | None) -> None:
     """Start `jax.distributed` at `HOST:PORT` or, with "auto", as the cluster's scheduler says."""
     try:
         if coordinator == "auto":
-            jax.distributed.initialize(None, processes, process)
+            jax.distributed.initialize(None, processes, process, _gpus_under_slurm())
         else:
             jax.distributed.initialize(
                 coordinator,
@@ -35,6 +36,16 @@ def join(coordinator: str, processes: int | None, process: int | None) -> None:
         raise InputError(f"Cannot join the other hosts at {coordinator}: {error}") from error
     # CPUs connect at their first exchange, and wait only briefly for each other then.
     anywhere(False)
+
+
+def _gpus_under_slurm() -> list[int] | None:
+    """All that this task sees, if they are its own. None leaves JAX to pick one by its number."""
+    visible, tasks = os.environ.get("CUDA_VISIBLE_DEVICES"), os.environ.get("SLURM_NTASKS")
+    if not (visible and tasks) or os.environ.get("JAX_LOCAL_DEVICE_IDS"):
+        return None
+    count = len(visible.split(","))
+    is_alone = tasks == os.environ.get("SLURM_STEP_NUM_NODES")
+    return list(range(count)) if is_alone or count == 1 else None
 
 
 def is_leader() -> bool:
