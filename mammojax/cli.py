@@ -408,8 +408,25 @@ def _check_device(words: list[str]) -> None:
     check_device(args.out.expanduser(), args.only)
 
 
+def _cache(words: list[str]) -> None:
+    parser = _parser("cache", "Show the disk cache of decoded images, features and programs.")
+    actions = parser.add_mutually_exclusive_group()
+    actions.add_argument("--clear", action="store_true", help="delete all of them")
+    actions.add_argument(
+        "--trim", action="store_true", help="delete the longest unused, down to the limit"
+    )
+    args = _parse(parser, words)
+
+    from mammojax.commands.cache import describe_cache, shrink_cache
+
+    if args.clear or args.trim:
+        print(shrink_cache(args.clear))
+    print(*describe_cache(), sep="\n")
+
+
 _COMMANDS = {
     "audit": _audit,
+    "cache": _cache,
     "check-device": _check_device,
     "compare": _compare,
     "evaluate": _evaluate,

@@ -2,7 +2,7 @@
 
 import functools
 import io
-import re
+import os
 import shutil
 import threading
 import time
@@ -16,10 +16,12 @@ import numpy as np
 from mammojax.files import atomic, cache_dir
 from mammojax.files.cache_folder import PRIVATE
 from mammojax.files.code import code_digest
+from mammojax.files.eviction import IMAGES_FOLDER, Lease
 
 _CHECKSUM_BYTES = 4
-_FOLDER = re.compile(r"images-(1|[0-9a-f]{16})")
 _UNUSED_SECONDS = 30 * 24 * 3600
+# How exactly an entry's last use is recorded.
+_USE_SECONDS = 600
 # NumPy parses a header with `ast`, which in Python 3.11.7 can fail on two threads at once.
 _PARSING = threading.Lock()
 # Hashes of the states in which this process has found entries whole.
@@ -39,16 +41,22 @@ def cache_path(digest: str, kind: str, code: tuple[str, ...] = ("mammojax.data.i
 @functools.cache
 def _folder(cache: Path, code: tuple[str, ...]) -> Path:
     """The folder of this code's entries. Those that nothing has used for a month are deleted."""
+    _lease(cache)
     own = cache / f"images-{code_digest(*code)}"
     for folder in cache.glob("images-*"):
         with suppress(OSError):  # It is another user's, or another run has just deleted it.
             if folder == own:
                 folder.touch()
-            if _FOLDER.fullmatch(folder.name):
+            if IMAGES_FOLDER.fullmatch(folder.name):
                 folder.chmod(PRIVATE)
                 if time.time() - folder.stat().st_mtime > _UNUSED_SECONDS:
                     shutil.rmtree(folder)
     return own
+
+
+@functools.cache
+def _lease(cache: Path) -> Lease:
+    return Lease(cache)
 
 
 def save_entry(path: Path, content: bytes) -> None:
@@ -56,6 +64,7 @@ def save_entry(path: Path, content: bytes) -> None:
     path.parents[1].mkdir(PRIVATE, parents=True, exist_ok=True)
     with atomic(path, durable=False) as scratch:
         scratch.write_bytes(content + _checksum(content))
+    _lease(path.parents[2]).written += len(content)
 
 
 def read_entry(path: Path) -> bytes | None:
@@ -63,6 +72,9 @@ def read_entry(path: Path) -> bytes | None:
         stored = path.read_bytes()
     except OSError:
         return None
+    with suppress(OSError):
+        if time.time() - path.stat().st_mtime > _USE_SECONDS:
+            os.utime(path)
     content = stored[:-_CHECKSUM_BYTES]
     return content if stored[-_CHECKSUM_BYTES:] == _checksum(content) else None
 
