@@ -243,6 +243,12 @@ def _predict(words: list[str]) -> None:
     )
     parser.add_argument("--out", required=True, type=Path, help="the CSV file to write")
     parser.add_argument(
+        "--masks",
+        type=Path,
+        metavar="DIR",
+        help="also write each image's lesion mask there, and a table of boxes and scores",
+    )
+    parser.add_argument(
         "--explain",
         action="store_true",
         help=(
@@ -258,6 +264,7 @@ def _predict(words: list[str]) -> None:
         parser.error("--training-data is for --explain")
 
     from mammojax.commands.applying import Predictor, apply
+    from mammojax.commands.masks import TABLE, MaskFolder
     from mammojax.commands.predict import predict_samples
     from mammojax.files import write_csv
     from mammojax.files.destination import Destination
@@ -276,7 +283,13 @@ def _predict(words: list[str]) -> None:
         base = predictor.base  # Of a stack, the image model is explained.
         explanation.require_explainable(base.model, folder)
         explanations = Destination(folder, inputs, lambda _: True, is_folder=True)
+    masks = args.masks and MaskFolder(args.masks.expanduser(), predictor)
+    if masks and out.resolve() in (masks.path.resolve(), (masks.path / TABLE).resolve()):
+        raise InputError(f"{args.out}: --masks writes there. Choose another --out.")
     ids, applied, table = predict_samples(predictor, args.data, args.per, options=options)
+    if masks:
+        found = len(masks.write(ids, applied))
+        print(f"Wrote {len(ids)} mask(s) to {args.masks}, and {found} lesion(s) to its {TABLE}")
     with destination.writing() as path:
         write_csv(path, table)
     print(f"Wrote {len(table)} prediction(s) to {args.out}", *applied.notes(), sep="\n")

@@ -15,11 +15,13 @@ from mammojax.data.in_memory import Given, as_sources
 from mammojax.data.privacy import without_names
 from mammojax.errors import InputError
 from mammojax.evaluation import Estimate
+from mammojax.models import inspection
 from mammojax.models.class_matching import match_classes
 from mammojax.models.fingerprints import find_copies
 from mammojax.models.recalibration import Recalibration, recalibration_set
 from mammojax.runs.claiming import claim
 from mammojax.runs.identity import run_record
+from mammojax.runs.outlining import Reference
 from mammojax.runs.results import Results, score_folds, write_results
 from mammojax.runs.workdir import FoldResult
 from mammojax.selection.splits import Split
@@ -81,10 +83,11 @@ def evaluate(
     is_screened = [own for own in own_names if own_names[own] == positive] == [saved.positive]
     screening = saved.screening if is_screened else None
 
-    site = None
+    site, reference = None, Reference.of(kept)  # The data's own classes tell what is normal.
     if recalibrate is not None:
         is_used = recalibration_set(dataset, recalibrate, seed)
         used, dataset = (dataset.rows(np.flatnonzero(own)) for own in (is_used, ~is_used))
+        reference = Reference(*(own[~is_used] for own in reference))
         left_out["used_for_recalibration"] = used.ids.tolist()
         aim = sensitivity or (saved.screening.sensitivity if saved.screening else None)
         site = _Site.fit(predictor.apply(used).probabilities @ merging, used, aim, screening)
@@ -94,6 +97,9 @@ def evaluate(
     probabilities, rows = applied.probabilities @ merging, np.arange(len(dataset))
     probabilities = site.recalibration(probabilities) if site else probabilities
     result = FoldResult(rows, probabilities, 0, 0, applied.thresholds(screening))
+    if dataset.inputs.has_images:
+        outlines = inspection.outlines(predictor.base.model.pipeline, applied.X)
+        result = result._replace(outlines=reference.judge(outlines, rows))
     folds = {folder.name: [(Split(0, 0, rows[:0], rows), result)]}
 
     metrics, predictions = score_folds(dataset, folds, "external", seed)

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from mammojax.commands.applying import Applied, Predictor, apply
+from mammojax.commands.masks import MaskFolder
 from mammojax.data import DataOptions, Dataset
 from mammojax.data.in_memory import Given, as_sources
 from mammojax.data.inputs import Inputs
@@ -25,6 +27,7 @@ def predict(
     data: Given,
     *,
     per: str | None = None,
+    masks: str | Path | None = None,
     groups: ArrayLike | None = None,
     options: DataOptions | None = None,
     trust: Sequence[Any] = (),
@@ -41,12 +44,17 @@ def predict(
             manifest; or an array of rows or images. Labels are not needed.
         per: "breast", "exam" or "patient" gives a row for each, under its running number. "image"
             adds those numbers to each sample's row.
+        masks: a folder for each image's mask, and for a table of the lesions' boxes and scores.
         groups: for `per`, the patient of each row of an array or a DataFrame.
         options: the `data` keys of a config, as for naming the table beside the images.
         trust: the classes of your own that the model may load.
     """
     predictor = Predictor.load(model, trust)
-    return predict_samples(predictor, data, per, groups, options).table
+    folder = None if masks is None else MaskFolder(Path(masks).expanduser(), predictor)
+    ids, applied, table = predict_samples(predictor, data, per, groups, options)
+    if folder:
+        folder.write(ids, applied)
+    return table
 
 
 class Predicted(NamedTuple):
@@ -93,6 +101,8 @@ def read_samples(model: Model, data: Data) -> tuple[list[str], Inputs]:
 def _per_level(table: pd.DataFrame, applied: Applied, dataset: Dataset, level: str) -> pd.DataFrame:
     hierarchy = {"breast": dataset.breasts, "exam": dataset.exams, "patient": dataset.patients}
     numbers = {name: own for name, own in hierarchy.items() if own is not None}
+    if len(dataset) == 1:
+        numbers = dict.fromkeys(hierarchy, np.zeros(1, int))
     if level == "image":
         return table.assign(**numbers)
     if level not in numbers:
@@ -101,7 +111,7 @@ def _per_level(table: pd.DataFrame, applied: Applied, dataset: Dataset, level: s
             "patient and the side in columns of its table, or name them with data.group or "
             "data.pattern."
         )
-    rows, probabilities = combine_probabilities(applied.probabilities, hierarchy, level)
+    rows, probabilities = combine_probabilities(applied.probabilities, hierarchy | numbers, level)
     units, model = numbers[level], applied.model
     marks = pd.DataFrame({"samples": 1, **applied.marks()}).groupby(units).sum().loc[units[rows]]
     columns = {

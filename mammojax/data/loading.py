@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mammojax.data.assembly import image_dataset
-from mammojax.data.classes import with_task
+from mammojax.data.classes import UNLABELLED, with_task
 from mammojax.data.dataset import DataOptions, Dataset
 from mammojax.data.given_folds import with_folds
 from mammojax.data.images.collection import ImageInfo, survey
@@ -22,7 +22,7 @@ from mammojax.data.readers.companions import Files
 from mammojax.data.readers.described import joined, mask_columns
 from mammojax.data.readers.folders import read_images
 from mammojax.data.readers.joining import Names
-from mammojax.data.readers.listing import Listing
+from mammojax.data.readers.listing import Entry, Listing
 from mammojax.data.readers.manifest import holds_features, listed_images, with_note_on_images
 from mammojax.data.readers.mias import read_mias
 from mammojax.data.readers.phantom import phantom
@@ -166,6 +166,8 @@ def _find_samples(
         needs_labels: None if they are not even to be read.
     """
     found = _open(source, options)
+    if isinstance(found, Path) and needs_labels is None and not options.table:
+        return Listing(str(found), [Entry(found.name, FileSource(found), UNLABELLED)])
     if isinstance(found, Path):
         raise InputError(f"{found}: this is one image. Pass the folder that holds the data set.")
     if options.table and not isinstance(found, Tree):

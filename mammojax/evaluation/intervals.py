@@ -28,6 +28,7 @@ FEWEST_GROUPS = 2
 _AREAS = ("auc", "macro_auc")
 _RANKINGS = (*_AREAS, "average_precision")
 _LOSSES = ("log_loss", "brier", "relative_absolute_error", "relative_root_error")
+_UNBOUNDED = (*_LOSSES, "false_marks_per_image")
 
 # For each metric: its value, then its value in each resample.
 Draws = dict[str, np.ndarray]
@@ -140,7 +141,7 @@ def widened(metric: str, draws: np.ndarray) -> np.ndarray:
         from_chance = (draws[0] - 0.5) / max(resampled.std(), 1e-6)
         factor = np.sqrt(factor**2 + _AT_CHANCE / (1 + (from_chance / _CHANCE_REACH) ** 2))
     wider = draws[0] + factor * (draws - draws[0])
-    return wider.clip(-1 if metric == "kappa" else 0, None if metric in _LOSSES else 1)
+    return wider.clip(-1 if metric == "kappa" else 0, None if metric in _UNBOUNDED else 1)
 
 
 def count_trials(rows: pd.DataFrame, positive: str) -> dict[str, int]:

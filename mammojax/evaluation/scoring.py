@@ -57,6 +57,8 @@ class Scoring:
             )
             metrics[f"per_{level}"] = breakdowns.counts(rows, self.positive, f"{level}s") | scores
         predictions = table[table["model"] != SHORTCUTS]
+        if constant := _one_class(predictions):
+            metrics["one_class"] = constant
         return metrics | {
             "headline_level": self.level if self.level in levels else "sample",
             "rare_disease": is_rare,
@@ -111,6 +113,15 @@ class Scoring:
         parts = breakdowns.score_subgroups(table, ["site"], classes, self.positive, score)["site"]
         sites = {name: _shortcuts_apart(own) for name, own in parts.items()}
         return {"sites": sites, "spread": breakdowns.spread(sites)}
+
+
+def _one_class(predictions: pd.DataFrame) -> dict[str, str]:
+    """The models that give all samples one class, and that class; unless it is right for all."""
+    return {
+        str(name): rows["predicted"].iloc[0]
+        for name, rows in predictions.dropna(subset="predicted").groupby("model", sort=False)
+        if rows["predicted"].nunique() == 1 and (rows["predicted"] != rows["label"]).any()
+    }
 
 
 def _shortcuts_apart(part: dict[str, Any]) -> dict[str, Any]:

@@ -13,12 +13,15 @@ from mammojax.files.writing import SCRATCH_PREFIX
 RESULT_FILES = (
     "metrics.json",
     "predictions.csv",
+    "outlines.csv",
     "report.html",
     "model_table.csv",
     "model_table.tex",
     "figures",
 )
 RUN_FILES = ("config.json", *RESULT_FILES, "models", "folds", "earlier")
+# In a folder from `predict --masks`, which must not be taken for annotations.
+MASKS_RECORD = ".mammojax-masks"
 
 # The file that marks a folder, some of its keys, and what lies beside it.
 _MARKS = (
@@ -82,6 +85,7 @@ def _is_our_folder(folder: Path) -> bool:
         return all(map(is_our_output, folder.iterdir()))
     return (
         (folder / "explanations.html").is_file()
+        or (folder / MASKS_RECORD).is_file()
         or _has_keys(folder / "model.json", {"format", "mammojax"})
         or folder.samefile(cache_dir())
     )

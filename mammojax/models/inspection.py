@@ -1,5 +1,6 @@
 """What a fitted pipeline can tell beside its predictions."""
 
+import itertools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,16 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from mammojax.estimators.protocols import DrawsFigures, Embeds, HasHistory, HasLeadingMember
+from mammojax.errors import InputError
+from mammojax.estimators.protocols import (
+    DrawsFigures,
+    Embeds,
+    HasHistory,
+    HasLeadingMember,
+    Outline,
+    OutlinesLesions,
+)
+from mammojax.models.user_classifier import UserClassifier
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -58,6 +68,31 @@ def own_figures(
         if isinstance(step, DrawsFigures):
             seen = classifier_inputs(pipeline[: index + 1], X)
             yield from step.figures(seen, input_names(pipeline, names, index)).items()
+
+
+def can_outline(pipeline: Pipeline) -> bool:
+    """Whether its kind of estimator outlines lesions. This fit may yet have learned none."""
+    member = leading_member(pipeline)
+    member = member.estimator_ if isinstance(member, UserClassifier) else member
+    return isinstance(leading_member(member), OutlinesLesions)
+
+
+def outlines(pipeline: Pipeline, X: Any) -> Iterator[Outline] | None:
+    """One for each image, or None from a model that outlines no lesions."""
+    if not can_outline(pipeline):
+        return None
+    member, seen = leading_member(pipeline), classifier_inputs(pipeline, X)
+    if isinstance(member, UserClassifier):
+        member, seen = leading_member(member.estimator_), np.asarray(seen)
+    given = member.outlines(seen)
+    return None if given is None else _one_for_each(given, len(X), type(member).__name__)
+
+
+def _one_for_each(given: Iterator[Outline], count: int, kind: str) -> Iterator[Outline]:
+    for row, outline in itertools.zip_longest(range(count), given):
+        if row is None or not isinstance(outline, Outline):
+            raise InputError(f"{kind}.outlines must give one Outline for each image.")
+        yield outline
 
 
 def embeddings(pipeline: Pipeline, X: Any) -> np.ndarray:

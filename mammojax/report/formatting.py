@@ -15,6 +15,7 @@ _TITLES = {
     "weighted_f1": "Weighted F1",
     "sensitivity_at_90_specificity": "Sensitivity at 90% specificity",
     "sensitivity_at_95_specificity": "Sensitivity at 95% specificity",
+    "false_lesion_rate": "Normal images with a false lesion",
     "auc_over_shortcuts": "AUC over shortcuts",
 }
 

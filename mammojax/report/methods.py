@@ -5,6 +5,7 @@ from typing import Any
 from mammojax.errors import listing
 from mammojax.evaluation.intervals import FEWEST_GROUPS, REFITTING, RESAMPLES
 from mammojax.evaluation.levels import LEVELS
+from mammojax.report import outlines
 from mammojax.report.formatting import joined, short_name
 from mammojax.report.studies import study_of
 
@@ -42,15 +43,19 @@ def methods(metrics: dict[str, Any], record: dict[str, Any], on_images: bool) ->
 
 
 def run_notes(metrics: dict[str, Any]) -> list[str]:
-    """Which models are missing from the results, and which were not trained by this code."""
+    """Which models are missing, which tell no classes apart, and which other code trained."""
     failed = [
         f"{name} failed to train, and is left out. {cause}".strip()
         for name, cause in metrics.get("failed", {}).items()
     ]
+    constant = [
+        f"Warning: {name} answers {answer} for every sample, so its accuracy is only that class's "
+        "share. Its AUC shows whether its probabilities still rank the samples."
+        for name, answer in metrics.get("one_class", {}).items()
+    ]
     earlier = _earlier(metrics)
-    return (
-        failed + earlier + ["To train with this version, choose a new --workdir."] * bool(earlier)
-    )
+    advice = ["To train with this version, choose a new --workdir."] * bool(earlier)
+    return failed + constant + earlier + advice
 
 
 def _earlier(metrics: dict[str, Any]) -> list[str]:
@@ -144,6 +149,8 @@ def _statistics(metrics: dict[str, Any]) -> str:
             f" Each {joined(levels)} was positive if any of its samples was, and took the median "
             "of their log-odds, level by level."
         )
+    if "outlines" in metrics:
+        text += f" {outlines.METHOD}"
     if len(metrics["comparisons"]["pairs"]):
         text += (
             " Models were compared by paired differences with simultaneous bootstrap intervals, "

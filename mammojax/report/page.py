@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from mammojax.data import Dataset
-from mammojax.data.images.collection import resize, thumbnail
+from mammojax.data.images.collection import THUMBNAIL_SIZE, resize, thumbnail
 from mammojax.evaluation.breakdowns import at_level
-from mammojax.report import formatting, summary
+from mammojax.report import formatting, outlines, summary
 from mammojax.report.methods import methods, run_notes, threshold_sources
 from mammojax.report.studies import study_of
 
@@ -41,6 +41,7 @@ def render_run(
     dataset: Dataset,
     learning: dict[str, list[np.ndarray]],
     drawn: dict[str, dict[str, str]],
+    outlined: dict[str, pd.DataFrame],
 ) -> tuple[str, dict[str, str | bytes]]:
     """The page, and the content of each figure's files by name.
 
@@ -48,13 +49,14 @@ def render_run(
         record: the content of config.json.
         learning: each model's learning curve on each split.
         drawn: the SVG that each model drew of itself, by caption.
+        outlined: each test image's figures, for the models that outline lesions.
     """
     from mammojax.report.figures import run_figures  # Matplotlib is slow to import.
 
     study, labelled = study_of(metrics), (predictions, dataset.classes)
     if study.head.level != "sample":
         labelled = at_level(predictions, study.head.level, dataset.classes, str(dataset.positive))
-    files, details = run_figures(study, *labelled, learning), {}
+    files, details = run_figures(study, *labelled, learning, outlined), {}
     inline = {
         name.removesuffix(".svg"): content.replace('<g id="', '<g class="')
         for name, content in files.items()
@@ -74,8 +76,14 @@ def render_run(
                 caption: _data_url("svg+xml", svg.encode()) for caption, svg in drawn[name].items()
             },
         }
+    examples = {name: outlines.examples(images) for name, images in outlined.items()}
+    cases = (case for own in examples.values() for shown in own.values() for case in shown)
+    for case in () if record["names_hidden"] else cases:
+        case["url"] = picture_url(outlines.picture(case, dataset), THUMBNAIL_SIZE)
     html = render(
         "run.html",
+        outlines=outlines,
+        examples=examples,
         study=study,
         head=study.head,
         metrics=metrics,
@@ -85,7 +93,7 @@ def render_run(
         details=details,
         subgroups=_by_size(metrics),
         methods=methods(metrics, record, metrics["predictors"]["images"]),
-        notes=run_notes(metrics),
+        notes=outlines.describe_outlines(metrics) + run_notes(metrics),
         threshold_sources=threshold_sources(metrics["screening"]),
     )
     return html, files

@@ -13,6 +13,7 @@ from mammojax.report import summary
 from mammojax.report.formatting import in_words, title, value_and_interval
 from mammojax.report.headline import Headline
 from mammojax.report.methods import run_notes
+from mammojax.report.outlines import describe_outlines
 from mammojax.report.studies import study_of
 
 
@@ -34,7 +35,7 @@ def print_run(metrics: dict[str, Any], workdir: Path) -> None:
         )
     print("", *study.description(), sep="\n")
     Console().print(table)
-    for line in _other_levels(study.head):
+    for line in _other_levels(study.head) + describe_outlines(metrics):
         print(line)
     for name, costs in metrics["costs"].items():
         print(f"{name}: {summary.describe_costs(costs)}")

@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 
 from mammojax.models import inspection
 from mammojax.models.recipe import fit_by_group
+from mammojax.runs.outlining import Reference
 from mammojax.runs.workdir import FoldResult
 from mammojax.selection import splits
 from mammojax.selection.splits import Split
@@ -32,6 +33,7 @@ class Fitter:
     positive: int
     sensitivity: float | None
     seed: int
+    reference: Reference | None = None
 
     def fit(self, estimator: BaseEstimator, X: Any, rows: np.ndarray) -> Pipeline:
         return fit_by_group(estimator, X[rows], self.y[rows], self.groups[rows], self.lesions[rows])
@@ -47,7 +49,8 @@ class Fitter:
         rows, start = split.train, time.perf_counter()
         fitted = self.fit(estimator, X, rows)
         trained = time.perf_counter()
-        probabilities = fitted.predict_proba(X[split.test])
+        tested = X[split.test]
+        probabilities = fitted.predict_proba(tested)
         result = FoldResult(
             split.test,
             probabilities,
@@ -55,6 +58,9 @@ class Fitter:
             time.perf_counter() - trained,
             learning_curve=inspection.learning_curve(fitted),
         )
+        if self.reference:
+            outlines = inspection.outlines(fitted, tested)
+            result = result._replace(outlines=self.reference.judge(outlines, split.test))
 
         def refit(inner: np.ndarray) -> Pipeline:
             # A search is not run again: its winner is.

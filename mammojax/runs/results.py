@@ -14,6 +14,7 @@ from mammojax.data.tables.features import Features
 from mammojax.errors import InputError
 from mammojax.evaluation.bands import in_bands
 from mammojax.evaluation.characteristics import characteristics
+from mammojax.evaluation.lesions import image_figures, lesion_facts, score_lesions
 from mammojax.evaluation.predictions import prediction_columns
 from mammojax.evaluation.scoring import SHORTCUTS, Scoring
 from mammojax.evaluation.shortcuts import shortcut_cues, shortcut_probabilities
@@ -145,9 +146,46 @@ def score_folds(
         "characteristics": characteristics(dataset),
         "predictors": _predictors(dataset),
     }
+    _add_lesion_metrics(metrics, _outlined(dataset, folds), scoring)
     predictions = table[table["model"] != SHORTCUTS].astype(dict.fromkeys(subgroups, "str"))
     # The shortcuts had no threshold, which made `flagged` a column of objects.
     return metrics, predictions.infer_objects()
+
+
+def _outlined(dataset: Dataset, folds: Folds) -> dict[str, pd.DataFrame]:
+    """Each test image's figures, for the models that outline lesions."""
+
+    def figures(model: str, split: Split, result: FoldResult) -> pd.DataFrame:
+        rows = result.rows
+        columns = {
+            "id": dataset.ids[rows],
+            "group": dataset.groups[rows],
+            "repeat": split.repeat,
+            "fold": split.fold,
+            "model": model,
+            "label": dataset.labels[rows],
+        } | ({} if dataset.sites is None else {"site": dataset.sites[rows]})
+        unjudged = [{"annotation": "none"}] * len(rows)
+        records = json.loads(result.outlines) if result.outlines else unjudged
+        return pd.DataFrame(columns).join(image_figures(records))
+
+    return {
+        model: pd.concat([figures(model, *fold) for fold in own], ignore_index=True)
+        for model, own in folds.items()
+        if any(result.outlines for _, result in own)
+    }
+
+
+def _add_lesion_metrics(
+    metrics: dict[str, Any], outlined: dict[str, pd.DataFrame], scoring: Scoring
+) -> None:
+    for name, images in outlined.items():
+        metrics.setdefault("outlines", {})[name] = lesion_facts(images)
+        parts = [(metrics, images)]
+        if per_site := metrics["per_site"]:
+            parts += [(own, images[images["site"] == s]) for s, own in per_site["sites"].items()]
+        for block, rows in parts:
+            block["models"][name] |= score_lesions(rows, scoring.seed, scoring.cross_validated)
 
 
 def describing_columns(dataset: Dataset) -> tuple[pd.DataFrame, list[str]]:
@@ -168,6 +206,9 @@ def write_results(results: Results, record: dict[str, Any], dataset: Dataset, fo
     """`record` is the content of config.json."""
     folder, metrics = Workdir(results.workdir), results.metrics
     write_csv(folder.path / "predictions.csv", results.predictions)
+    if outlined := _outlined(dataset, folds):
+        images = pd.concat(outlined.values()).drop(columns=["marks", "borders"])
+        write_csv(folder.path / "outlines.csv", images)
     write_json(folder.path / "metrics.json", metrics)
     write_csv(folder.path / "model_table.csv", results.to_frame().reset_index())
     write_text(folder.path / "model_table.tex", tables.latex(metrics))
@@ -181,7 +222,9 @@ def write_results(results: Results, record: dict[str, Any], dataset: Dataset, fo
             name: {caption: svg for caption, svg in own.items() if "<image" not in svg}
             for name, own in drawn.items()
         }
-    html, figures = page.render_run(metrics, results.predictions, record, dataset, curves, drawn)
+    html, figures = page.render_run(
+        metrics, results.predictions, record, dataset, curves, drawn, outlined
+    )
     for name, content in figures.items():
         with atomic(folder.path / "figures" / name) as scratch:
             scratch.write_bytes(content.encode() if isinstance(content, str) else content)

@@ -23,12 +23,13 @@ from mammojax.models.familiarity import Familiarity
 from mammojax.models.fingerprints import fingerprints
 from mammojax.models.recipe import set_everywhere
 from mammojax.models.saving import Model, save_model
-from mammojax.models.stacking import OF_IMAGES, add_members
+from mammojax.models.stacking import IMAGES, OF_IMAGES, add_members
 from mammojax.parallel import in_parallel
 from mammojax.report.svg import as_svg
 from mammojax.runs import stacked_folds
 from mammojax.runs.experiment import Arm
 from mammojax.runs.fitting import Fitter
+from mammojax.runs.outlining import Reference
 from mammojax.runs.workdir import FoldResult, Workdir
 from mammojax.selection.splits import Split
 from mammojax.selection.thresholds import OperatingPoint, Scores, held_out_scores
@@ -60,6 +61,7 @@ class Training:
             dataset.classes.index(str(dataset.positive)),
             self.settings["sensitivity"],
             self.settings["seed"],
+            Reference.of(dataset) if dataset.inputs.has_images else None,
         )
         # A saved model remembers these, of the images or else of the table, for all arms alike.
         rows = self.final_rows[dataset.is_original[self.final_rows]]
@@ -186,6 +188,7 @@ class Training:
         return fitted, own._replace(
             train_seconds=sum(part.train_seconds for part in (own, *members.values())),
             predict_seconds=sum(part.predict_seconds for part in (own, *members.values())),
+            outlines=members[IMAGES].outlines,
         )
 
     def _first_repeat(self, name: str, splits: list[Split]) -> list[FoldResult]:

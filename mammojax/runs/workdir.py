@@ -28,6 +28,8 @@ class FoldResult(NamedTuple):
     inner_rows: np.ndarray = np.zeros(0, int)
     """Of a stack's member: the training rows that it scored out of fold."""
     inner_probabilities: np.ndarray = np.zeros((0, 0))
+    outlines: bytes = b""
+    """What `Reference.judge` found, if the model outlines lesions."""
 
 
 @dataclass(frozen=True)

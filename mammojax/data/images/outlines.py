@@ -90,3 +90,11 @@ def _mark(
     point = (columns.start + int(column) + 0.5) / width, (rows.start + int(row) + 0.5) / height
     corners = columns.start / width, rows.start / height, columns.stop / width, rows.stop / height
     return Mark(*point, *corners, score, found)
+
+
+def borders(mask: np.ndarray) -> list[np.ndarray]:
+    """The polygon around each region of a mask: (points, 2), as shares of its width and height."""
+    contours, _ = cv2.findContours(
+        mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+    )
+    return [(cv2.approxPolyDP(own, 0.6, True)[:, 0] + 0.5) / mask.shape[::-1] for own in contours]

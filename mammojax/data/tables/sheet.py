@@ -7,6 +7,7 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -171,7 +172,9 @@ def _text_rows(path: Path) -> list[Row]:
         return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
 
     def regularity(separator: str) -> int:
-        widths = Counter(len(row) for row in itertools.islice(reader(separator), _SAMPLE_ROWS))
+        widths: Counter[int] = Counter()
+        with suppress(csv.Error):  # Under a wrong separator, a wide row is one overlong cell.
+            widths.update(len(row) for row in itertools.islice(reader(separator), _SAMPLE_ROWS))
         return max((count for width, count in widths.items() if width > 1), default=0)
 
     try:
