@@ -180,7 +180,7 @@ def test_a_single_image_is_its_own_breast_and_patient(model, first, level):
 @pytest.mark.usefixtures("no_figures")
 def test_a_model_with_one_answer_is_flagged(results, patients, cli, save, tmp_path):
     assert "one_class" not in results.metrics
-    words = "--config=classical", "--only=knn,naive_bayes", "--config.models.knn.n_neighbors=150"
+    words = "--config=classical", "--only=knn,naive_bayes", "--config.models.knn.n_neighbors=100"
     _, printed = cli(*words, f"--data={save(patients)}", f"--workdir={tmp_path / 'run'}")
     assert json.loads((tmp_path / "run/metrics.json").read_text())["one_class"] == {"knn": "benign"}
     for text in (printed, (tmp_path / "run/report.html").read_text()):
