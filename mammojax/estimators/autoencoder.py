@@ -27,9 +27,6 @@ class StackedAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
     Each layer first learns to reconstruct its own input. Then all train together, on the relative
     reconstruction error plus, if `fit` gets labels, a classifier's cross-entropy.
 
-    With far fewer samples than features, it trains on the samples' coordinates in their own span.
-    That loses nothing, since the best weights lie in that span.
-
     Args:
         hidden: widths of the layers before the code.
         code: width of the code.
@@ -37,13 +34,19 @@ class StackedAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
         epochs: passes for the whole stack.
         classification_weight: of the cross-entropy in the loss.
         weight_decay: AdamW's decoupled L2 decay.
+        in_span: whether, with far fewer samples than features, it trains on the samples'
+            coordinates in their own span. The best weights lie in that span, and it is much
+            faster, but AdamW takes other steps there.
 
     Attributes:
         variables_: the network's weights.
         history_: the loss during joint training.
     """
 
+    in_span = True  # Models that were saved without it.
+
     constraints: ClassVar = {
+        "in_span": ["boolean"],
         "hidden": [tuple, list, at_least(1)],
         "code": [at_least(1)],
         "pretraining_epochs": [at_least(0)],
@@ -66,6 +69,7 @@ class StackedAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
         learning_rate: float = 0.05,
         classification_weight: float = 1.0,
         weight_decay: float = 0.01,
+        in_span: bool = True,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.hidden = hidden
@@ -76,6 +80,7 @@ class StackedAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
         self.learning_rate = learning_rate
         self.classification_weight = classification_weight
         self.weight_decay = weight_decay
+        self.in_span = in_span
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:
@@ -90,7 +95,7 @@ class StackedAutoencoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Esti
         check_consistent_length(X, y)
         self._n_features_out = self.code
         X = self._fit_scale(X)
-        if 2 * len(X) > X.shape[1]:
+        if not self.in_span or 2 * len(X) > X.shape[1]:
             self._train(X, y)
             return self
         coordinates, mixing = _span(X)

@@ -26,6 +26,8 @@ class CNNClassifier(ImageNetworkClassifier):
         flip: whether half the training images are mirrored.
         zoom: largest change of a training image's scale, as a fraction.
         intensity: largest change of a training image's brightness, as a fraction.
+        class_weight: "balanced" gives each class the same weight in the loss. The probabilities
+            are then those of equally common classes.
         compute_dtype: of the activations, "float32" or "bfloat16". Weights stay float32.
     """
 
@@ -59,6 +61,7 @@ class CNNClassifier(ImageNetworkClassifier):
         validation_fraction: float = 0.15,
         patience: int | None = 5,
         refit: bool = False,
+        class_weight: str | None = None,
         compute_dtype: str = "float32",
         random_state: int | np.random.RandomState | None = None,
         progress: bool = False,

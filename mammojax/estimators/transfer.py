@@ -50,6 +50,7 @@ class FineTunedClassifier(ImageNetworkClassifier):
         validation_fraction: float = 0.15,
         patience: int | None = 3,
         refit: bool = False,
+        class_weight: str | None = None,
         compute_dtype: str = "float32",
         random_state: int | np.random.RandomState | None = None,
         progress: bool = False,

@@ -23,6 +23,23 @@ def _moved(image: np.ndarray, degrees: float, scale: float) -> np.ndarray:
     )
 
 
+def _warped(image: np.ndarray, rng: np.random.Generator, knots: int, reach: float) -> np.ndarray:
+    """Moved by shifts that are drawn on a grid of `knots` a side, as shares of the image's side."""
+    shifts = rng.normal(0, reach * len(image), (knots, knots, 2)).astype(np.float32)
+    places = np.dstack(np.indices(image.shape, np.float32)[::-1]) + cv2.resize(shifts, image.shape)
+    return cv2.remap(image, places[..., 0], places[..., 1], cv2.INTER_LINEAR)
+
+
+def _tilted(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]], np.float32) * len(image)
+    moved = corners + rng.normal(0, 0.04 * len(image), corners.shape).astype(np.float32)
+    return cv2.warpPerspective(image, cv2.getPerspectiveTransform(corners, moved), image.shape)
+
+
+def _coarser(image: np.ndarray, scale: float) -> np.ndarray:
+    return cv2.resize(cv2.resize(image, None, fx=scale, fy=scale), image.shape)
+
+
 CHANGES: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarray]] = {
     "flip": lambda x, rng: x[:, ::-1],
     "rotate": lambda x, rng: _moved(x, rng.uniform(-20, 20), 1),
@@ -32,6 +49,10 @@ CHANGES: dict[str, Callable[[np.ndarray, np.random.Generator], np.ndarray]] = {
     "dropout": lambda x, rng: x * (rng.random(x.shape) > 0.05),
     "contrast": lambda x, rng: 0.5 + (x - 0.5) * rng.uniform(0.8, 1.2),
     "brightness": lambda x, rng: x * rng.uniform(0.8, 1.2),
+    "resize": lambda x, rng: _coarser(x, rng.uniform(0.5, 0.9)),
+    "elastic": lambda x, rng: _warped(x, rng, 16, 0.01),
+    "piecewise": lambda x, rng: _warped(x, rng, 4, 0.03),
+    "perspective": _tilted,
 }
 
 

@@ -5,6 +5,7 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from mammojax import training
@@ -39,7 +40,9 @@ class ImageNetworkClassifier(TakesImages, NetworkClassifier):
         "dropout": _FRACTION,
         **AUGMENTATION,
         "compute_dtype": COMPUTE_DTYPE,
+        "class_weight": [StrOptions({"balanced"}), None],
     }
+    class_weight: str | None = None  # Models that were saved without it.
     _prediction_batch = 16
 
     def _smallest_image(self) -> int:
@@ -55,6 +58,8 @@ class ImageNetworkClassifier(TakesImages, NetworkClassifier):
                 f"This network needs images of at least {self._smallest_image()} pixels a side."
             )
         rows = np.flatnonzero(weights)
+        if self.class_weight:
+            weights = weights * compute_sample_weight(self.class_weight, targets, indices=rows)
         groups = None if groups is None else groups[rows]
         held_out = self._fit_network(images[rows], targets[rows], weights[rows], groups)
         self.held_out_ = None

@@ -1,0 +1,1 @@
+"""The five papers' figures beside ours. `python -m benchmarks.reproduction --help`."""
