@@ -11,7 +11,7 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.reproduction import fits, samples
+from benchmarks.reproduction import fits, pages, regions, samples
 from benchmarks.reproduction.trials import PAPER, TRIALS, matches
 
 KINDS = ("classical", "networks", "backbones", "regions")
@@ -58,6 +58,10 @@ def main() -> None:
     else:
         with ProcessPoolExecutor(options.processes, multiprocessing.get_context("spawn")) as pool:
             list(pool.map(work, planned(options)))
+    if "regions" in options.kinds:
+        regions.run_regions(options.data, options.runs)
+    if not options.no_pages:
+        pages.write_pages(options.runs, Path(__file__).parents[2] / "docs")
 
 
 if __name__ == "__main__":
