@@ -31,6 +31,7 @@ FEATURES = {
         "weight_decay": 0.01,
     },
 }
+DEMONSTRATION = {"folds": 2, "only": ("fused_tree", "fused_edt", "fused_erf", "fused_elr")}
 
 
 def get_config() -> ConfigDict:

@@ -9,6 +9,8 @@ from ml_collections import ConfigDict
 
 from mammojax.config import base_config
 
+DEMONSTRATION = {"folds": 3}
+
 
 def get_config() -> ConfigDict:
     config = base_config()

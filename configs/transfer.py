@@ -10,6 +10,8 @@ from ml_collections.config_dict import placeholder
 
 from mammojax.config import base_config
 
+DEMONSTRATION = {"folds": 2, "models.*.epochs": 3}
+
 
 def get_config() -> ConfigDict:
     config = base_config()

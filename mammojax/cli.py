@@ -130,9 +130,14 @@ def _names(text: str) -> list[str]:
 
 def _config(source: str | None, overrides: dict[str, str]) -> Any:
     """The config that `source` names, or else the bare keys, with the command line's changes."""
-    from mammojax.config import base_config, load_config, override
+    from mammojax.config import base_config, load_config
 
-    config = base_config() if source is None else load_config(source)
+    return _changed(base_config() if source is None else load_config(source), overrides)
+
+
+def _changed(config: Any, overrides: dict[str, str]) -> Any:
+    from mammojax.config import override
+
     for key, text in overrides.items():
         override(config, key, text)
     return config
@@ -215,7 +220,13 @@ def _run(words: list[str]) -> None:
     args, overrides = _parse_with_overrides(parser, words)
 
     is_leader = _join_hosts(parser, args)
-    config = _config(args.config, overrides)
+    if args.data:
+        config = _config(args.config, overrides)
+    else:
+        from mammojax.config import load_demonstration
+
+        config, only = load_demonstration(args.config)
+        config, args.only = _changed(config, overrides), args.only or only
 
     from mammojax.commands.run import run
     from mammojax.report.terminal import print_run

@@ -3,10 +3,11 @@
 import ast
 import difflib
 import fnmatch
+import logging
 import os
 import re
 import runpy
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -72,6 +73,27 @@ def packaged_configs() -> list[str]:
 
 def load_config(source: str | Path) -> ConfigDict:
     """Run a config file, or the packaged config of that name, and return its `get_config()`."""
+    return _loaded(source)[0]
+
+
+def load_demonstration(source: str | Path) -> tuple[ConfigDict, Sequence[str] | None]:
+    """A config for the built-in data, and the models to train there, or None for all.
+
+    A file shortens that run with `DEMONSTRATION`: values by dotted key, and models under "only".
+    """
+    config, changes = _loaded(source)
+    if not isinstance(changes, dict):
+        raise InputError(f'{source}: DEMONSTRATION must be a dict, such as {{"folds": 2}}.')
+    if changes:
+        shown = ", ".join(f"{key}={value}" for key, value in changes.items())
+        logging.getLogger(__name__).info("Without data, this is a short demonstration: %s", shown)
+    for key, value in changes.items():
+        if key != "only":
+            override(config, key, str(value))
+    return config, changes.get("only")
+
+
+def _loaded(source: str | Path) -> tuple[ConfigDict, Any]:
     packaged = str(source).removeprefix("configs/").removesuffix(".py")
     path = Path(source)
     if not path.is_file() and packaged in packaged_configs():
@@ -87,7 +109,7 @@ def load_config(source: str | Path) -> ConfigDict:
         raise InputError(f"{path}: its get_config() gave no config: {error!r}") from error
     if not isinstance(config, ConfigDict):
         raise InputError(f"{path}: get_config() must return what base_config() gave it.")
-    return config
+    return config, names.get("DEMONSTRATION", {})
 
 
 def override(config: ConfigDict, key: str, text: str) -> None:

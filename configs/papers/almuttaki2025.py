@@ -21,6 +21,12 @@ ON_PIXELS = {
         "search": {"max_depth": (3, 6), "learning_rate": (0.1, 0.3)},
     },
 }
+DEMONSTRATION = {
+    "folds": 2,
+    "models.cnn.epochs": 5,
+    "models.hybrid_resnet.network.epochs": 2,
+    "only": ("knn", "svm", "naive_bayes", "random_forest", "kan", "cnn", "hybrid_resnet"),
+}
 
 
 def get_config() -> ConfigDict:

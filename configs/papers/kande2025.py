@@ -45,6 +45,19 @@ ULTRASOUND_STEPS = {
     "ultrasound_dropout": {"dropout": 0.5},
     "ultrasound_cnn": {"rotation": 20.0, "flip": True, "zoom": 0.2},
 }
+DEMONSTRATION = {
+    "folds": 2,
+    "models.*.epochs": 10,
+    "only": (
+        "random_forest",
+        "svm",
+        "adaboost",
+        "efficientnet_b0",
+        "efficientnet_b0_contrast",
+        "mammogram_cnn",
+        "ultrasound_cnn",
+    ),
+}
 
 
 def get_config() -> ConfigDict:

@@ -12,6 +12,7 @@ from ml_collections import ConfigDict
 from mammojax.config import load_config
 
 ABLATIONS = {"vgg": "vgg16", "resnet": "resnet101", "pixels": "pixels"}
+DEMONSTRATION = {"folds": 2, "only": ("fused_edt", "fused_erf", "fused_elr", "pixels_edt")}
 
 
 def get_config() -> ConfigDict:

@@ -8,7 +8,7 @@ import numpy as np
 from ml_collections import ConfigDict
 from numpy.typing import ArrayLike
 
-from mammojax.config import load_config, resolve
+from mammojax.config import load_config, load_demonstration, resolve
 from mammojax.data import DataOptions, Dataset, load_dataset
 from mammojax.data.classes import require_positive
 from mammojax.data.in_memory import Given, as_sources
@@ -59,6 +59,9 @@ def run(
     Raises:
         ModelsFailed: if any model did, once the others' outputs are written.
     """
+    if data is None and not isinstance(config, ConfigDict):
+        config, shown_models = load_demonstration(config)
+        only = only or shown_models
     settings = resolve(config if isinstance(config, ConfigDict) else load_config(config))
     experiment = (Leakage if Leakage.name in settings else Experiment)(settings)
     recipes = experiment.recipes

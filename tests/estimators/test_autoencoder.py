@@ -129,3 +129,13 @@ def test_weights_favour_informative_features_and_hard_samples():
 
 def test_enhanced_classifier_follows_scikit_learns_rules():
     check_estimator(EnhancedClassifier(PLAIN[1], random_state=0), on_skip=None)
+
+
+def test_full_training_takes_other_steps_and_keeps_the_classes_too():
+    X, y = factors(400, 900)
+    span, full = (
+        clone(SMALL).set_params(in_span=own).fit(X[:200], y[:200]) for own in (True, False)
+    )
+    assert span.history_ != full.history_
+    head = LogisticRegression().fit(full.transform(X[:200]), y[:200])
+    assert head.score(full.transform(X[200:]), y[200:]) > 0.8

@@ -214,3 +214,18 @@ def test_without_data_it_runs_on_the_phantom_and_says_so_everywhere(tmp_path):
 def test_a_table_for_an_image_model_is_refused(tmp_path):
     with pytest.raises(InputError, match="holds a table, but model 'cnn' takes images"):
         run("cnn", "wdbc", tmp_path)
+
+
+@pytest.mark.parametrize(("class_weight", "share"), [(None, 0.125), ("balanced", 0.5)])
+def test_blank_images_get_the_weighted_share_of_their_class(class_weight, share):
+    X, y = np.zeros((32, 4, 4)), np.arange(32) < 4
+    model = CNNClassifier(
+        1,
+        dense=None,
+        epochs=200,
+        learning_rate=0.1,
+        class_weight=class_weight,
+        dropout=0.0,
+        random_state=0,
+    )
+    assert model.fit(X, y).predict_proba(X[:1])[0, 1] == pytest.approx(share, abs=0.02)
