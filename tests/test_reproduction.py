@@ -26,6 +26,7 @@ WIDE, CONSTANT = Score(0.75, 0.55, 0.96, 0.6), Score(0.6, 0.5, 0.7, 0.6, answers
         (0.95, HIGH, LOW, verdicts.WITH_A_LEAK),
         (0.99, HIGH, LOW, verdicts.NOT_REPRODUCED),
         (0.95, WIDE, LOW, verdicts.INCONCLUSIVE),
+        (0.76, LOW._replace(high=0.77), LOW, verdicts.INCONCLUSIVE),
         (0.95, HIGH, WIDE, verdicts.INCONCLUSIVE),
         (0.95, HIGH, CONSTANT, verdicts.INCONCLUSIVE),
         (0.95, CONSTANT, LOW, verdicts.INCONCLUSIVE),

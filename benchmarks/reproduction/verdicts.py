@@ -37,7 +37,10 @@ def verdict(claim: float, described: Score | None, leak_free: Score | None) -> s
         return REPRODUCED if honestly else INCONCLUSIVE
     if described is None:
         return NOT_RUN
-    return {True: WITH_A_LEAK, False: NOT_REPRODUCED, None: INCONCLUSIVE}[reaches(described, claim)]
+    if (as_described := reaches(described, claim)) is False:
+        return NOT_REPRODUCED
+    # Two like scores whose intervals end on either side of a claim show no leak.
+    return WITH_A_LEAK if as_described and described.value > leak_free.high else INCONCLUSIVE
 
 
 def last_fall(losses: np.ndarray) -> float:
