@@ -44,6 +44,7 @@ def base_config() -> ConfigDict:
             "test_size": placeholder(float),
             "sensitivity": placeholder(float),
             "compute_dtype": "float32",
+            "start_from": placeholder(str),
             "data": {
                 "label": placeholder(str),
                 "group": placeholder(str),

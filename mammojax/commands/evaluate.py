@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike
 
 from mammojax.commands.applying import Predictor
 from mammojax.data import DataOptions, Dataset
+from mammojax.data.classes import wanted_positives
 from mammojax.data.in_memory import Given, as_sources
 from mammojax.data.privacy import without_names
 from mammojax.errors import InputError
 from mammojax.evaluation import Estimate
 from mammojax.models import inspection
-from mammojax.models.class_matching import match_classes
+from mammojax.models.class_matching import match_classes, match_list
 from mammojax.models.fingerprints import find_copies
 from mammojax.models.recalibration import Recalibration, recalibration_set
 from mammojax.runs.claiming import claim
@@ -68,9 +69,9 @@ def evaluate(
     )
     named = predictor.read(sources, options, is_labelled=True)
     given = without_names(named) if hide_names else named
-    own_names, their_names, is_assumed = match_classes(
-        saved.classes, given.classes, given.name, saved.positive, given.positive
-    )
+    own_names, their_names, is_assumed = match_list(
+        saved.classes, saved.positive, wanted_positives(options), given.classes
+    ) or match_classes(saved.classes, given.classes, given.name, saved.positive, given.positive)
     copies, caveats = find_copies(predictor.fingerprints(given.inputs.has_images), given)
     kept, left_out = _without_overlap(given, copies, their_names)
     classes, positive = sorted(set(own_names.values())), own_names[saved.positive]

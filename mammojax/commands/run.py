@@ -22,6 +22,7 @@ from mammojax.runs.experiment import Experiment
 from mammojax.runs.identity import Record, run_record
 from mammojax.runs.leakage import Leakage
 from mammojax.runs.results import Results, collect_results, write_results
+from mammojax.runs.starting import Start
 from mammojax.runs.stored_splits import with_stored_splits
 from mammojax.runs.training import Training
 from mammojax.training import cache_compilations
@@ -70,8 +71,13 @@ def run(
     chosen = [recipes[name] for name in dict.fromkeys(only or recipes)]
 
     preflight.require_devices()
+    start = None
+    if settings["start_from"]:
+        if isinstance(experiment, Leakage):
+            raise InputError("The leakage experiment takes no start_from.")
+        start = Start.load(settings["start_from"], recipes.values())
     if data is None:
-        data = "phantom" if experiment.needs_images else "wdbc"
+        data = "phantom" if experiment.needs_images or start else "wdbc"
     sources, options = as_sources(data, DataOptions(**settings["data"]), labels, groups)
     sizes = sorted({recipe.image_size for recipe in chosen if recipe.image_size})
     given = load_dataset(sources, options, sizes, needs_images=experiment.needs_images)
@@ -80,7 +86,8 @@ def run(
     require_positive(given)
     if given.clinical is not None:
         experiment = ClinicalStudy(settings)
-    record = _record(experiment, given, hide_names)
+    given = start.marking(given) if start else given
+    record = _record(experiment, given, hide_names, start)
     path = Path(default_workdir(record) if workdir is None else workdir).expanduser()
 
     cache_compilations()
@@ -91,7 +98,7 @@ def run(
         arms = with_stored_splits(arms, dataset, folder, settings["seed"])
         is_refitted = settings["protocol"] != "paper"
         final_rows = np.arange(len(dataset)) if is_refitted else arms[0].splits[0].train
-        training = Training(settings, dataset, final_rows, folder, seconds)
+        training = Training(settings, dataset, final_rows, folder, seconds, start)
         finished, failures = training.finish(arms, [recipe.name for recipe in chosen])
 
         results = None
@@ -106,6 +113,8 @@ def run(
                 # A cause may name a file.
                 failed={name: "" if hide_names else _cause(own) for name, own in failures.items()},
             )
+            if start:
+                results.metrics["start_from"] = start.findings(shown)
             if dataset is not given:
                 results.metrics["data"] = (without_names(given) if hide_names else given).summary()
             write_results(results, folder.record(), shown, folds)
@@ -119,12 +128,16 @@ def run(
     return results
 
 
-def _record(experiment: Experiment, dataset: Dataset, hide_names: bool) -> Record:
+def _record(
+    experiment: Experiment, dataset: Dataset, hide_names: bool, start: Start | None
+) -> Record:
     recipes = experiment.recipes.values()
     backbones = {own for recipe in recipes if dataset.inputs.has_images for own in recipe.weights}
     weights = {
         file or name: weights_identity(name, file) for name, file in sorted(backbones, key=str)
     }
+    if start:
+        weights["start_from"] = start.digest
     with_lesions = any(recipe.takes_lesions for recipe in recipes)
     if experiment.settings["protocol"] == "sites":  # Only then do the sites decide the results.
         dataset = replace(dataset, given_folds=dataset.sites)

@@ -62,6 +62,7 @@ class Dataset:
         strata: the labels before `data.task` merged any, which folds are balanced by.
         fold_keys: hashes of ids, by which the same patient falls in the same fold in any run.
         given_folds: the user's own, from 0.
+        seen: whether the model that a run starts from knows the sample's group. It is never tested.
         left_out: how many files or rows are no samples, by reason.
         originals: row of the sample that this one is an augmented copy of, or its own row.
         official_split: "train", "test" or "".
@@ -105,6 +106,7 @@ class Dataset:
     strata: np.ndarray | None = None
     fold_keys: np.ndarray | None = None
     given_folds: np.ndarray | None = None
+    seen: np.ndarray | None = None
     left_out: dict[str, int] = field(default_factory=dict)
 
     def __str__(self) -> str:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from mammojax.data.classes import span
+from mammojax.data.classes import listed_classes, span
 from mammojax.data.spelling import value_key
 from mammojax.errors import InputError, listing
 
@@ -44,6 +44,31 @@ def match_classes(
     (healthy,) = set(ours) - {sick}
     their_names = {name: sick if name == their_positive else healthy for name in theirs}
     return Matching({name: name for name in ours}, their_names)
+
+
+def match_list(
+    ours: list[str], our_positive: str, wanted: list[str], theirs: list[str]
+) -> Matching | None:
+    """For data whose `wanted` classes were merged into one: merge the model's classes alike.
+
+    Where the list names none of them, it stands for the model's positive class. None if the two
+    classes of a model are simply to be matched.
+
+    >>> match_list(["benign", "cancer", "normal"], "cancer", ["B", "M"], ["negative"]).ours
+    {'benign': 'positive', 'cancer': 'positive', 'normal': 'negative'}
+    """
+    if len(wanted) < 2 or not set(theirs) <= {"positive", "negative"}:
+        return None
+    covered = frozenset().union(*(span(value) or () for value in wanted))
+    sick = [name for name in ours if name not in _ANSWERS and _span(name) <= covered]
+    if len(ours) > 2:
+        sick += listed_classes(wanted, ours)
+    elif len(sick) != 1:
+        return None
+    names = {name: "positive" if name in (sick or [our_positive]) else "negative" for name in ours}
+    if "negative" not in names.values():
+        raise InputError(f"data.positive lists all of the model's classes, {listing(ours)}.")
+    return Matching(names, {name: name for name in theirs})
 
 
 def _by_name(

@@ -51,6 +51,11 @@ def fingerprints(dataset: Dataset, rows: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
+def joined(own: dict[str, np.ndarray], earlier: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The fingerprints of two sets of images. The `own` ones keep their places."""
+    return {key: np.concatenate([values, earlier[key]]) for key, values in own.items()}
+
+
 def image_hashes(infos: Sequence[ImageInfo]) -> np.ndarray:
     """Equal for equal pixels."""
     return np.array([int(info.digest[:16], 16) for info in infos], np.uint64)

@@ -35,6 +35,12 @@ def leading_member(fitted: Any) -> Any:
     return member
 
 
+def own_classifier(pipeline: Pipeline) -> Any:
+    """The `leading_member`, or the user's estimator that it stands for."""
+    member = leading_member(pipeline)
+    return leading_member(member.estimator_) if isinstance(member, UserClassifier) else member
+
+
 def classifier_inputs(pipeline: Pipeline, X: Any) -> Any:
     """`X` as the last step gets it."""
     for _, step in pipeline.steps[:-1]:
@@ -72,19 +78,16 @@ def own_figures(
 
 def can_outline(pipeline: Pipeline) -> bool:
     """Whether its kind of estimator outlines lesions. This fit may yet have learned none."""
-    member = leading_member(pipeline)
-    member = member.estimator_ if isinstance(member, UserClassifier) else member
-    return isinstance(leading_member(member), OutlinesLesions)
+    return isinstance(own_classifier(pipeline), OutlinesLesions)
 
 
 def outlines(pipeline: Pipeline, X: Any) -> Iterator[Outline] | None:
     """One for each image, or None from a model that outlines no lesions."""
     if not can_outline(pipeline):
         return None
-    member, seen = leading_member(pipeline), classifier_inputs(pipeline, X)
-    if isinstance(member, UserClassifier):
-        member, seen = leading_member(member.estimator_), np.asarray(seen)
-    given = member.outlines(seen)
+    member, seen = own_classifier(pipeline), classifier_inputs(pipeline, X)
+    is_users = isinstance(leading_member(pipeline), UserClassifier)
+    given = member.outlines(np.asarray(seen) if is_users else seen)
     return None if given is None else _one_for_each(given, len(X), type(member).__name__)
 
 

@@ -58,7 +58,7 @@ class Experiment:
     def arms(self, dataset: Dataset) -> list[Arm]:
         splits, protocol = self.splits(dataset), self.settings["protocol"]
         units = {"grouped": dataset.groups, "paper": dataset.originals}.get(protocol)
-        units = units if dataset.given_folds is None else None
+        units = units if dataset.given_folds is None and dataset.seen is None else None
         return [Arm(recipe, dataset.inputs, splits, units) for recipe in self.recipes.values()]
 
     def splits(self, dataset: Dataset) -> list[Split]:

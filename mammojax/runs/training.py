@@ -20,7 +20,7 @@ from mammojax.files import atomic
 from mammojax.models import inspection, preflight
 from mammojax.models.description import describe
 from mammojax.models.familiarity import Familiarity
-from mammojax.models.fingerprints import fingerprints
+from mammojax.models.fingerprints import fingerprints, joined
 from mammojax.models.recipe import set_everywhere
 from mammojax.models.saving import Model, save_model
 from mammojax.models.stacking import IMAGES, OF_IMAGES, add_members
@@ -30,6 +30,7 @@ from mammojax.runs import stacked_folds
 from mammojax.runs.experiment import Arm
 from mammojax.runs.fitting import Fitter
 from mammojax.runs.outlining import Reference
+from mammojax.runs.starting import Start
 from mammojax.runs.workdir import FoldResult, Workdir
 from mammojax.selection.splits import Split
 from mammojax.selection.thresholds import OperatingPoint, Scores, held_out_scores
@@ -51,6 +52,7 @@ class Training:
     final_rows: np.ndarray
     folder: Workdir
     checkpoint_seconds: float
+    start: Start | None = None
 
     def __post_init__(self) -> None:
         dataset = self.dataset
@@ -143,6 +145,8 @@ class Training:
         )
         estimator = arm.adapt(estimator, X, fitter.y) if arm.adapt else estimator
         set_everywhere(estimator, "pos_label", fitter.positive)
+        if self.start:
+            self.start.give_to(estimator)
         to_stack = 0 if not arm.is_member else _ENOUGH_TO_STACK if inputs.has_images else np.inf
 
         def work(split: Split | None) -> tuple[Pipeline, FoldResult | None]:
@@ -224,7 +228,13 @@ class Training:
         if on_images:
             memory["embeddings"] = inspection.embeddings(final, X[rows])
             memory |= {"labels": self.fitter.y[rows], "groups": dataset.groups[rows]}
-        facts = dataset.classes, str(dataset.positive), dataset.synthetic
+        synthetic = dataset.synthetic
+        if self.start and self.start.take_from(final):
+            memory |= joined(self._fingerprints(True), self.start.memory)
+            synthetic |= self.start.synthetic
+        elif self.start and arm.name in self.start.models:  # A stack on such a model.
+            synthetic |= self.start.synthetic
+        facts = dataset.classes, str(dataset.positive), synthetic
         model = Model(final, feed, *facts, familiarity, self._final_point(arm, final))
         figures = inspection.own_figures(final, X[rows], names)
         self.folder.save_figures(

@@ -100,7 +100,10 @@ def inner_splits(
 def protocol_splits(
     dataset: Dataset, protocol: str, folds: int, repeats: int, test_size: float | None, seed: int
 ) -> list[Split]:
-    """The splits of a run. A copy of a known original goes where it goes, and is never scored."""
+    """The splits of a run. A copy of a known original goes where it goes, and is never scored.
+
+    Nor is a sample that is marked as `seen`.
+    """
     originals = np.flatnonzero(dataset.is_original)
     has_official = set(dataset.official_split) >= {"train", "test"}
     if protocol == "grouped" and dataset.official_only and not has_official:
@@ -110,6 +113,7 @@ def protocol_splits(
         )
     if dataset.given_folds is not None and protocol != "grouped":
         raise InputError(f"data.fold goes with protocol=grouped, not {protocol}.")
+    is_new = np.ones(len(originals), bool) if dataset.seen is None else ~dataset.seen[originals]
     splits = []
     for repeat in range(repeats):
         repeat_seed = int(np.random.default_rng([seed, repeat]).integers(2**31))
@@ -118,19 +122,21 @@ def protocol_splits(
                 raise InputError("Sites and given folds are the same each time: set repeats to 1.")
             sides = _given_tests(dataset, originals, protocol)
         elif protocol == "grouped" and not dataset.official_only:
-            sides = _grouped_tests(dataset, originals, folds, repeat_seed)
+            sides = _grouped_tests(dataset, originals[is_new], folds, repeat_seed)
+            sides = [np.isin(originals, originals[is_new][own]) for own in sides]
         elif protocol == "grouped" or (test_size is None and has_official):
             if repeats > 1:
                 raise InputError(f"{dataset.name} has one official split: set repeats to 1.")
             sides = [dataset.official_split[originals] == "test"]
         else:
             sides = [_stratified_test(dataset.labels[originals], test_size or 0.2, repeat_seed)]
+        if not (sides := [own for own in sides if (own & is_new).any()]):
+            raise InputError(f"{dataset.name}: the model of start_from has seen every test sample.")
         for fold, is_test in enumerate(sides):
-            test = originals[is_test]
             units = dataset.originals if protocol == "paper" else dataset.groups
-            train = np.flatnonzero(~np.isin(units, units[test]))
+            train = np.flatnonzero(~np.isin(units, units[originals[is_test]]))
             _require_all_classes(dataset, train)
-            splits.append(Split(repeat, fold, train, test))
+            splits.append(Split(repeat, fold, train, originals[is_test & is_new]))
     return splits
 
 
@@ -139,8 +145,10 @@ def _grouped_tests(dataset: Dataset, rows: np.ndarray, folds: int, seed: int) ->
     keys = None if dataset.fold_keys is None else dataset.fold_keys[rows]
     fold_of = assign_folds(strata[rows], dataset.groups[rows], folds, seed, keys)
     if len(np.unique(fold_of)) < folds:
+        count = len(np.unique(dataset.groups[rows]))
+        new = " that the model of start_from has not seen" * (dataset.seen is not None)
         raise InputError(
-            f"{dataset.name}: {dataset.group_count} groups (by {dataset.grouped_by}) cannot fill "
+            f"{dataset.name}: {count} groups (by {dataset.grouped_by}){new} cannot fill "
             f"{folds} folds. Lower folds or, if the wrong column or part of the path was taken for "
             "the patient, name the right one with data.group or data.pattern."
         )

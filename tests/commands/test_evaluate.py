@@ -230,3 +230,22 @@ def test_rows_with_gaps_are_counted_and_those_with_little_else_are_never_cleared
     cells, rows, *_ = apply(saved, read_samples(saved, data)[1]).notes()
     assert cells.startswith("11 cell(s) in 4 row(s)") and rows.startswith("2 row(s) have too few")
     assert rows in (tmp_path / "out/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("names", "listed", "merged"),
+    [
+        (THREE, "benign,malignant", ["benign", "malignant"]),
+        (THREE, ["normal", "benign"], ["benign", "normal"]),
+        (["3", "4c", "1"], "4a,4b,4c,5", ["malignant"]),
+    ],
+)
+def test_listed_positives_merge_the_classes_of_the_model_too(
+    model, tmp_path, names, listed, merged
+):
+    table = measurements(1, THREE).replace({"label": dict(zip(THREE, names, strict=True))})
+    results = evaluate(model, table, tmp_path, DataOptions(positive=listed))
+    scores = predict(model, table)[[f"p_{name}" for name in merged]].sum(axis=1)
+    expected = roc_auc_score(measurements(1, THREE)["label"].isin(merged), scores)
+    assert results.metrics["models"]["naive_bayes"]["auc"]["value"] == pytest.approx(expected)
+    assert results.metrics["data"]["positive"] == "positive"

@@ -180,8 +180,11 @@ def test_a_single_image_is_its_own_breast_and_patient(model, first, level):
 @pytest.mark.usefixtures("no_figures")
 def test_a_model_with_one_answer_is_flagged(results, patients, cli, save, tmp_path):
     assert "one_class" not in results.metrics
-    words = "--config=classical", "--only=knn,naive_bayes", "--config.models.knn.n_neighbors=100"
+    dummy = "--config.models.decision_tree.estimator=sklearn.dummy:DummyClassifier"
+    words = "--config=classical", "--only=decision_tree,naive_bayes", dummy
     _, printed = cli(*words, f"--data={save(patients)}", f"--workdir={tmp_path / 'run'}")
-    assert json.loads((tmp_path / "run/metrics.json").read_text())["one_class"] == {"knn": "benign"}
+    assert json.loads((tmp_path / "run/metrics.json").read_text())["one_class"] == {
+        "decision_tree": "benign"
+    }
     for text in (printed, (tmp_path / "run/report.html").read_text()):
-        assert "knn answers benign for every sample" in text
+        assert "decision_tree answers benign for every sample" in text

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from mammojax.report import summary
 from mammojax.report.answer import answer
+from mammojax.report.formatting import joined
 from mammojax.report.headline import Headline
 
 if TYPE_CHECKING:
@@ -33,7 +34,19 @@ class Study:
 
     def notes(self) -> list[str]:
         """What else a reader must know of the samples and the design."""
-        return []
+        if not (start := self.metrics.get("start_from")):
+            return []
+        count, kind = len(start["not_tested_ids"]), "SYNTHETIC " * start["trained_on_synthetic"]
+        overlap = (
+            f"{count} sample(s) here duplicate those or share a duplicate's group, and were kept "
+            "out of the test sets."
+            if count
+            else "No sample here duplicates those."
+        )
+        return [
+            f"{joined(start['models'])} started from a saved model, which was trained on "
+            f"{start['training_images']} {kind}images. {overlap}"
+        ]
 
     def figures(self) -> dict[str, "Figure"]:
         return {}
@@ -88,7 +101,7 @@ class Study:
         return (
             f"{self._design(config)} {scaling}, tuning, early stopping and calibration, where "
             "used, saw the training set alone."
-        )
+        ) + "".join(f" {line}" for line in Study.notes(self))
 
     def _design(self, config: dict[str, Any]) -> str:
         first, protocol = self.splits[0], self.metrics["protocol"]
@@ -99,7 +112,7 @@ class Study:
                 f"{self._total('test_with_group_in_training')} of the {self._total('test')} test "
                 "samples had their group in training too."
             )
-        if len(self.splits) == 1:
+        if len(self.splits) == 1 and protocol != "sites":
             return f"The data's official split gave {sizes}."
         method = f"stratified {self.folds}-fold cross-validation{self.times}"
         if protocol == "sites":
