@@ -14,6 +14,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 import jax
 
 _MODULES = {
+    "efficient-kan": "efficient_kan",
     "pykan": "kan",
     "scikit-learn": "sklearn",
     "scikit-fuzzy": "skfuzzy",
@@ -39,6 +40,15 @@ def torch_device() -> str | None:
     return {"cpu": "cpu", "gpu": "cuda" if torch.cuda.is_available() else None}.get(
         jax.default_backend()
     )
+
+
+def use_full_precision() -> None:
+    """For all contenders: no product of float32 is rounded to TF32."""
+    jax.config.update("jax_default_matmul_precision", "highest")
+    if torch_device():
+        import torch
+
+        torch.backends.cuda.matmul.allow_tf32 = False
 
 
 def torch_waiting(call: Callable[[], object]) -> Callable[[], object]:
@@ -83,9 +93,13 @@ def waiting(function: Callable[..., object], *arguments: object) -> Callable[[],
     return lambda: jax.block_until_ready(compiled(*arguments))
 
 
+def _version(package: str) -> str:
+    return next((found.version for found in metadata.distributions(name=package)), "from source")
+
+
 def print_setting(*packages: str) -> None:
     versions = ", ".join(
-        f"{name} {metadata.version(name) if has(name) else 'skipped (not installed)'}"
+        f"{name} {_version(name) if has(name) else 'skipped (not installed)'}"
         for name in ("jax", *packages)
     )
     print(f"{jax.devices()[0].device_kind}, {os.cpu_count()} cores; {versions}\n")

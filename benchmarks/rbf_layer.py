@@ -18,6 +18,7 @@ from common import (
     ratio,
     torch_device,
     torch_waiting,
+    use_full_precision,
     waiting,
 )
 
@@ -66,6 +67,7 @@ def contenders(batch: int, inputs: int, features: int) -> dict[str, Callable[[],
 
 
 def main() -> None:
+    use_full_precision()
     print_setting("torch")
     print_header("Batch, in, centres", "mammojax ms", "PyTorch ms", "Ratio")
     ratios = []

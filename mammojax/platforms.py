@@ -44,6 +44,16 @@ def expects_cpu() -> bool:
     return not _portable and jax.default_backend() == "cpu"
 
 
+def can_run_kernels() -> bool:
+    """Whether there is just one GPU, and Pallas compiles for it: NVIDIA's Ampere or later.
+
+    JAX cannot share a kernel out among several devices.
+    """
+    first, *others = jax.devices()
+    is_nvidia = "cuda" in first.client.platform_version.lower()
+    return is_nvidia and not others and float(first.compute_capability) >= 8
+
+
 def is_portable() -> bool:
     return _portable
 

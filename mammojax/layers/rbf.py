@@ -11,11 +11,15 @@ import jax.numpy as jnp
 from flax.linen.dtypes import promote_dtype
 from jax.typing import DTypeLike
 
+from mammojax.platforms import by_platform
+
 # Beyond this, a width's inverse square would overflow float32 once it is multiplied.
 _LOG_WIDTH_LIMIT = 20.0
 # A matrix product loses precision as the square of a centre's distance, in widths, from the
 # centres' mean. Up to this square, it keeps the outputs within about 1e-4 in float32.
 _PRODUCT_LIMIT = 256.0
+# With no more inputs than this, the differences cost an accelerator less than a branch does.
+_FEW_INPUTS = 32
 
 
 def _thin_plate(squared: jax.Array) -> jax.Array:
@@ -88,13 +92,28 @@ def rbf_forward(
 def _radial(profile: _Profile, x: jax.Array, centres: jax.Array, scales: jax.Array) -> jax.Array:
     """The profile of |x - centre|^2 scale: (batch, features)."""
     spread = jnp.square(centres - centres.mean(axis=0, keepdims=True)).sum(axis=1) * scales
-    y = profile.value(jnp.maximum(_by_product(x, centres, scales), 0))
-    # A loop that runs at most once: unlike `cond`, it lets the backward pass share the work above.
-    return jax.lax.while_loop(
-        lambda state: state[0],
-        lambda _: (jnp.array(False), profile.value(_by_differences(x, centres, scales))),
-        (spread.max() > _PRODUCT_LIMIT, y),
-    )[1]
+
+    def quick(*arrays: jax.Array) -> jax.Array:
+        return profile.value(jnp.maximum(_by_product(*arrays), 0))
+
+    def exact(*arrays: jax.Array) -> jax.Array:
+        return profile.value(_by_differences(*arrays))
+
+    def portable(cancels: jax.Array, *arrays: jax.Array) -> jax.Array:
+        if centres.shape[1] <= _FEW_INPUTS:
+            return exact(*arrays)
+        return jax.lax.cond(cancels, exact, quick, *arrays)
+
+    def on_cpu(cancels: jax.Array, *arrays: jax.Array) -> jax.Array:
+        # A loop that runs at most once: unlike `cond`, it lets the backward pass share its start.
+        return jax.lax.while_loop(
+            lambda state: state[0],
+            lambda _: (jnp.array(False), profile.value(_input_by_input(*arrays))),
+            (cancels, quick(*arrays)),
+        )[1]
+
+    cancels = spread.max() > _PRODUCT_LIMIT
+    return by_platform(cancels, x, centres, scales, default=portable, cpu=on_cpu)
 
 
 @_radial.defjvp
@@ -119,12 +138,17 @@ def _by_product(x: jax.Array, centres: jax.Array, scales: jax.Array) -> jax.Arra
 
 
 def _by_differences(x: jax.Array, centres: jax.Array, scales: jax.Array) -> jax.Array:
-    """Add up the inputs one at a time: slower, but nothing cancels."""
+    """Slower, but nothing cancels. On an accelerator, XLA does not store the differences."""
+    return jnp.square(x[:, None] - centres[None]).sum(axis=2) * scales[None]
+
+
+def _input_by_input(x: jax.Array, centres: jax.Array, scales: jax.Array) -> jax.Array:
+    """`_by_differences` in the memory of its result, on a CPU."""
 
     def add_input(total: jax.Array, columns: tuple[jax.Array, ...]) -> tuple[jax.Array, None]:
         return total + jnp.square(columns[0][:, None] - columns[1][None]), None
 
-    zeros = jnp.zeros((len(x), len(centres)), x.dtype)
+    zeros = jnp.zeros((x.shape[0], len(centres)), x.dtype)
     return jax.lax.scan(add_input, zeros, (x.T, centres.T), unroll=4)[0] * scales[None]
 
 

@@ -15,7 +15,7 @@ from kan_cases import HIGH, LOW, quick_compilation, random_curves, reference, re
 
 from mammojax.errors import InputError
 from mammojax.layers import KANLayer, from_pykan, kan_forward, l1_penalty, to_linen
-from mammojax.layers.kan import host, spline_sum
+from mammojax.layers.kan import edge_sum, host
 from mammojax.training.compilation import enable_x64
 
 REFERENCES = Path(__file__).parents[1] / "references"
@@ -24,8 +24,8 @@ REFERENCES = Path(__file__).parents[1] / "references"
 @pytest.fixture
 def forward(method, monkeypatch):
     """`kan_forward`, held to one of the CPU's methods, or with None to that of other devices."""
-    monkeypatch.setattr(spline_sum, "_SMALL", 0 if method else np.inf)
-    monkeypatch.setattr(spline_sum, "_method", lambda *_: method)
+    monkeypatch.setattr(edge_sum, "_SMALL", 0 if method else np.inf)
+    monkeypatch.setattr(edge_sum, "_method", lambda *_: method)
     return kan_forward.__wrapped__
 
 
@@ -113,9 +113,9 @@ def test_a_large_layer_has_the_gradients_of_the_plain_product(dtype, tolerance, 
 
         return jax.tree.leaves(jax.jit(jax.grad(loss, (0, 1)))(curves, x))
 
-    assert spline_sum._method(curves, len(x)) == "lookup"
+    assert edge_sum._method(curves, len(x)) == "lookup"
     found = gradients()
-    monkeypatch.setattr(spline_sum, "_SMALL", np.inf)
+    monkeypatch.setattr(edge_sum, "_SMALL", np.inf)
     for one, expected in zip(found, map(np.float32, gradients()), strict=True):
         assert np.abs(np.float32(one) - expected).max() <= tolerance * np.abs(expected).max()
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from mammojax.layers.kan.bspline import bspline, cardinal_bspline, knot_windows
 from mammojax.layers.kan.curves import Curves, at_least_float32
+from mammojax.platforms import has_fixed_shape
 
 IN_BOUNDS: dict[str, Any] = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 # With fewer inputs than this, one more pass over them costs more than placing each anew.
@@ -42,7 +43,7 @@ class Basis:
             low, high = (jnp.expand_dims(end, int(batch_last)) for end in ends)
             last = jnp.nextafter(high, low)
         self.position = x if curves.outside == "zero" else _clamp(x, low, high, last)
-        if batch_last or x.size > _WORTH_STORING:
+        if batch_last or (has_fixed_shape(x) and x.size > _WORTH_STORING):
             self.position = computed_once(self.position)
         self.beyond = x - self.position if curves.outside == "linear" else None
         is_held = (curves.outside == "constant") & ((x < low) | (x > high))

@@ -9,7 +9,7 @@ from jax.typing import DTypeLike
 
 from mammojax.layers.kan.curves import TRAINED, Array, Curves, Network, layers_of
 from mammojax.layers.kan.products import multiplied
-from mammojax.layers.kan.spline_sum import spline_sum
+from mammojax.layers.kan.edge_sum import edge_sum
 
 
 @functools.partial(jax.jit, static_argnames=("dtype", "precision"), inline=True)
@@ -24,8 +24,11 @@ def kan_forward(
 
     Args:
         dtype: dtype of the computation; by default, inferred from inputs and weights.
-        precision: precision of the matrix products, as in `flax.linen.Dense`.
+        precision: precision of the matrix products, as in `flax.linen.Dense`. By default it is
+            `jax.default_matmul_precision`, if set, and else the full precision of the dtype.
     """
+    if precision is None:
+        precision = jax.config.values["jax_default_matmul_precision"] or "highest"
     y = jnp.asarray(x)
     for curves in layers_of(network):
         curves.check(y)
@@ -33,8 +36,7 @@ def kan_forward(
         y, *promoted = promote_dtype(y, *weights.values(), dtype=dtype)
         curves = masked(curves.replace(**dict(zip(weights, promoted, strict=True))))
         rows = y.reshape(-1, curves.in_features)
-        base = jnp.matmul(curves.activation(rows), curves.scale_base, precision=precision)
-        rows = base + spline_sum(curves, rows, precision)
+        rows = edge_sum(curves, rows, precision)
         rows = rows if curves.bias is None else rows + curves.bias[None]
         rows = multiplied(rows, curves.products, curves.product_bias, jnp)
         y = rows.reshape(*y.shape[:-1], curves.width)

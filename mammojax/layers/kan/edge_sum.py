@@ -1,6 +1,7 @@
-"""The splines' part of a layer's outputs, by the fastest method for its shape and device."""
+"""The sum of a layer's curves, by the fastest method for its shape and device."""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 from mammojax.layers.kan.basis import Basis, computed_once, stored
 from mammojax.layers.kan.curves import Curves
 from mammojax.layers.kan.lookup import by_lookup, lookup_cost
+from mammojax.platforms import by_platform, can_run_kernels, has_fixed_shape
 
 # With no more splines than this, their slopes are summed one by one in a single loop.
 _FEW_SPLINES = 16
@@ -15,17 +17,48 @@ _FEW_SPLINES = 16
 _MOST_UNROLLED = 40
 # With no more basis values than this, other methods save microseconds, and take longer to compile.
 _SMALL = 32768
+# With fewer basis values or inputs than these, the GPU kernels gain nothing.
+_WORTH_FUSING, _FEWEST_FUSED_INPUTS = 2**22, 12
 
 
-def spline_sum(curves: Curves, x: jax.Array, precision: jax.lax.PrecisionLike) -> jax.Array:
+def edge_sum(curves: Curves, x: jax.Array, precision: jax.lax.PrecisionLike) -> jax.Array:
     """(batch, in) -> (batch, out), where `curves` has no mask, and the dtype of `x`."""
-    count = curves.coef.shape[1]
+
+    def with_base(splines: Callable[[Curves, jax.Array], jax.Array]) -> Callable:
+        return lambda curves, x: (
+            splines(curves, x)
+            + jnp.matmul(curves.activation(x), curves.scale_base, precision=precision)
+        )
+
+    plain = with_base(functools.partial(_by_rows, precision=precision))
+    if not has_fixed_shape(x) or not x.size:
+        return plain(curves, x)
     # The plain method is soon slow on unequal knots, or on splines that overflow one vector.
+    count = curves.coef.shape[1]
     work = x.size * count * (1 if curves.knots is None and count <= 8 else 16)
-    is_small = max(work, curves.coef.size) <= _SMALL
-    if jax.default_backend() != "cpu" or is_small or not x.size:
-        return _by_rows(curves, x, precision)
-    return _on_cpu(curves, x)
+    on_cpu = with_base(_on_cpu) if max(work, curves.coef.size) > _SMALL else None
+    on_gpu = _by_kernels if _suits_kernels(curves, x, precision) else None
+    return by_platform(curves, x, default=plain, cpu=on_cpu, cuda=on_gpu)
+
+
+def _suits_kernels(curves: Curves, x: jax.Array, precision: jax.lax.PrecisionLike) -> bool:
+    values = x.size * curves.coef.shape[1]
+    return (
+        values >= _WORTH_FUSING
+        and curves.in_features >= _FEWEST_FUSED_INPUTS
+        # The kernels' indices have 32 bits.
+        and max(x.size, len(x) * curves.out_features, curves.coef.size) < 2**31
+        and x.dtype == jnp.float32
+        and precision in ("highest", "float32", jax.lax.Precision.HIGHEST)
+        and curves.outside != "linear"
+        and can_run_kernels()
+    )
+
+
+def _by_kernels(curves: Curves, x: jax.Array) -> jax.Array:
+    from mammojax.layers.kan.fused import by_kernels  # Pallas is slow to import.
+
+    return by_kernels(curves, x)
 
 
 def _method(curves: Curves, batch: int) -> str:
@@ -99,7 +132,7 @@ def _by_columns(curves: Curves, values: jax.Array) -> jax.Array:
 def _by_rows(curves: Curves, x: jax.Array, precision: jax.lax.PrecisionLike) -> jax.Array:
     """Evaluate every spline, then multiply by all coefficients at once."""
     kernel = _kernel(curves)
-    rows = Basis(curves, x).dense().astype(x.dtype).reshape(len(x), len(kernel))
+    rows = Basis(curves, x).dense().astype(x.dtype).reshape(x.shape[0], len(kernel))
     return jnp.matmul(rows, kernel, precision=precision)
 
 
