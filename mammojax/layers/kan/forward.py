@@ -8,8 +8,8 @@ from flax.linen.dtypes import promote_dtype
 from jax.typing import DTypeLike
 
 from mammojax.layers.kan.curves import TRAINED, Array, Curves, Network, layers_of
-from mammojax.layers.kan.products import multiplied
 from mammojax.layers.kan.edge_sum import edge_sum
+from mammojax.layers.kan.products import multiplied
 
 
 @functools.partial(jax.jit, static_argnames=("dtype", "precision"), inline=True)
