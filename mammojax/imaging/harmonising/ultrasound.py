@@ -17,6 +17,8 @@ from mammojax.imaging.harmonising.shapes import (
 _THINNEST_TISSUE = 11
 # A shadow may part the echoes. A part counts if it has this share of the largest.
 _SMALLEST_PART = 0.2
+# There is a margin if this share of the edge has one grey.
+_PLAIN_EDGE = 0.4
 # A step in grey from one pixel to the next.
 _STEEP = 0.22
 _QUANTILES, _MEDIAN = (0.002, 0.998), 0.33
@@ -25,9 +27,12 @@ _QUANTILES, _MEDIAN = (0.002, 0.998), 0.33
 def scanned_area(small: np.ndarray) -> np.ndarray:
     """The convex hull of the echoes: a rectangle, trapezoid or sector. All, if there are none."""
     plain = opened(spread(small) < GREY_LEVEL / 2, 3)
-    margin = np.median(small[plain]) if plain.any() else 0
-    lit = small > (margin if margin < 0.15 else 0) + GREY_LEVEL
-    echoes = opened(lit & ~plain, _THINNEST_TISSUE)
+    # Lettering and noise leave a margin less than plain, but it keeps its grey.
+    edge = np.concatenate([small[0], small[-1], small[:, 0], small[:, -1]])
+    at_margin = abs(small - np.median(edge)) < 1.5 * GREY_LEVEL
+    if np.mean(abs(edge - np.median(edge)) < 1.5 * GREY_LEVEL) > _PLAIN_EDGE:
+        plain |= opened(at_margin, 3)
+    echoes = opened((small > GREY_LEVEL) & ~plain, _THINNEST_TISSUE)
     count, parts, statistics, _ = cv2.connectedComponentsWithStats(echoes.view(np.uint8))
     areas = statistics[:, cv2.CC_STAT_AREA] * (np.arange(count) > 0)
     if areas.max() < 0.03 * small.size:
