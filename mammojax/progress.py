@@ -1,9 +1,9 @@
 """Progress: a bar on standard error when a person is watching, and else lines in the log."""
 
 import logging
-import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from time import monotonic
 from typing import TypeVar
 
 from rich.console import Console
@@ -25,10 +25,10 @@ def with_progress(items: Iterable[T], total: int, title: str, show: bool = True)
 
 
 def _logged(items: Iterable[T], total: int, title: str) -> Iterator[T]:
-    start = last = time.monotonic()
+    start = last = monotonic()
     for done, item in enumerate(items, 1):
         yield item
-        now = time.monotonic()
+        now = monotonic()
         if now - last >= _LOG_SECONDS and done < total:
             last, left = now, timedelta(seconds=round((now - start) * (total - done) / done))
             _log.info("%s: %d%%, %s left", title, 100 * done // total, left)

@@ -61,16 +61,22 @@ def harmonised_views(
     shapes, forced = view.shapes(patch), None if view.modality == "auto" else view.modality
 
     def of(row: int) -> Harmonised:
-        if not isinstance(images, ImageArray) or images.originals is None:
-            return harmonise(np.asarray(images[row : row + 1])[0], shapes, forced, 1, bool(variant))
-        original = images.originals[row]
-        pixels = original.source.decode().pixels * (images.gains[row] * 65535)
-        modality = forced or _DICOM_MODALITIES.get(original.info.modality)
-        aspect = original.info.pixel_aspect
-        return harmonise(np.minimum(pixels, 1, out=pixels), shapes, modality, aspect, bool(variant))
+        pixels, modality, aspect = original_image(images, row)
+        return harmonise(pixels, shapes, forced or modality, aspect, bool(variant))
 
     rows = range(len(images))
     return list(in_parallel(of, rows) if len(rows) > FEW_IMAGES else map(of, rows))
+
+
+def original_image(
+    images: np.ndarray | ImageArray, row: int
+) -> tuple[np.ndarray, str | None, float]:
+    """Its pixels, and the modality and pixel aspect that its header gives."""
+    if not isinstance(images, ImageArray) or images.originals is None:
+        return np.asarray(images[row : row + 1])[0], None, 1.0
+    source, info = images.originals[row].source, images.originals[row].info
+    pixels = source.decode().pixels * (images.gains[row] * 65535)
+    return np.minimum(pixels, 1), _DICOM_MODALITIES.get(info.modality), info.pixel_aspect
 
 
 def view_records(

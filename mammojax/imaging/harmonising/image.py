@@ -27,8 +27,8 @@ SHAPES = {MAMMOGRAM: (504, 280), ULTRASOUND: (280, 280), OTHER: (280, 280)}
 _SMALLEST = 48
 # A crop is stretched to fill its view by at most this factor, and padded beyond it.
 _MOST_STRETCH = 1.5
-# See `grain` and `Silhouette.lean`.
-_SOME_GRAIN, _CLEAR_GRAIN, _LEAN = 1.35, 2.0, 0.4
+# A scan's least `grain`, and how much grain counts against a breast's `likeness`.
+_LEAST_GRAIN, _GRAIN_WEIGHT = 1.35, 2.5
 
 
 class _Layout(NamedTuple):
@@ -96,9 +96,11 @@ def _layout(image: np.ndarray, modality: str | None) -> _Layout:
         return _Layout(Frame(modality or OTHER))
     breast = None if modality == ULTRASOUND else mammogram.silhouette(small)
     if modality != MAMMOGRAM:
-        area, leans = ultrasound.scanned_area(small), breast is not None and breast.lean > _LEAN
-        if modality or ultrasound.grain(small, area) > (_CLEAR_GRAIN if leans else _SOME_GRAIN):
-            return _Layout(Frame(ULTRASOUND), area)
+        area = ultrasound.scanned_area(small)
+        grain = ultrasound.grain(small, area)
+        if breast is None or breast.likeness < _GRAIN_WEIGHT * np.log(grain):
+            is_scan = modality or grain > _LEAST_GRAIN
+            return _Layout(Frame(ULTRASOUND), area) if is_scan else _Layout(Frame())
     if breast is None:
         return _Layout(Frame(modality or OTHER))
     frame = Frame(MAMMOGRAM, mirrored=breast.faces_left, inverted=breast.inverted)

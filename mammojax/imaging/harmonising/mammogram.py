@@ -10,6 +10,8 @@ from mammojax.imaging.harmonising.shapes import GREY_LEVEL, bounds, local_mean, 
 
 # The skin lies at this share of the way from the background's grey to the breast's.
 _SKIN = 0.15
+# A background is plain in at least this share.
+_PLAIN_GROUND = 0.25
 # Lettering, tape and film edges are less than twice this thick.
 _NECK = 7
 # The share of the slow changes in grey, which follow the breast's thickness, that is removed.
@@ -22,13 +24,13 @@ class Silhouette(NamedTuple):
 
     Attributes:
         faces_left: whether the chest wall is on the right.
-        lean: how much more of its box it fills at the chest wall than at the other side, 0 to 1.
+        likeness: how like a breast's it is, as log-odds before the grain is taken into account.
     """
 
     mask: np.ndarray
     inverted: bool
     faces_left: bool
-    lean: float
+    likeness: float
 
 
 def silhouette(small: np.ndarray) -> Silhouette | None:
@@ -53,7 +55,26 @@ def silhouette(small: np.ndarray) -> Silhouette | None:
     columns = (np.sqrt(image.clip(0, 1)) * breast)[bounds(breast)].mean(axis=0)
     end = len(columns) // 6 or 1
     lean = float((columns[-end:].mean() - columns[:end].mean()) / columns.max())
-    return Silhouette(mask, inverted, lean > 0, abs(lean))
+    ground = spread(blurred(small, 0.8))[~mask] < 0.012 * (brightest - darkest)
+    if not ground.size or ground.mean() < _PLAIN_GROUND:
+        return None
+    return Silhouette(mask, inverted, lean > 0, _likeness(breast, abs(lean), ground.mean()))
+
+
+def _likeness(mask: np.ndarray, lean: float, plain_ground: float) -> float:
+    """A breast leans on one side, has a smooth outline, and unlike a scan is narrow at the top.
+
+    The weights are those of a logistic regression on public images and distorted copies, rounded.
+    """
+    outline = cv2.findContours(mask.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0][
+        0
+    ]
+    length, shortest = (cv2.arcLength(own, True) + 1 for own in (outline, cv2.convexHull(outline)))
+    roughness = np.log(max(length / shortest - 1, 0.03))
+    box = mask[bounds(mask)]
+    top = box[: len(box) // 8 or 1].mean()
+    # A sector is as smooth, and as narrow at the top, but it is symmetric.
+    return float(7.5 * (lean + plain_ground - 1) - roughness - 3.5 * top - 3 * (lean < 0.12))
 
 
 def _is_negative(image: np.ndarray, plain: np.ndarray) -> bool:
@@ -70,7 +91,9 @@ def _is_negative(image: np.ndarray, plain: np.ndarray) -> bool:
     bright = cv2.threshold(levels, 0, 1, cv2.THRESH_OTSU)[1].view(bool)
     if bright.all() or not bright.any():
         return False
-    plain_white, plain_black = (np.mean(plain & end) for end in (image > 0.97, image < 0.03))
+    down, across = (np.linspace(-1, 1, side) ** 2 for side in image.shape)
+    outer = plain * (down[:, None] + across)
+    plain_white, plain_black = (np.mean(outer * end) for end in (image > 0.97, image < 0.03))
     return bool(likeness(~bright) + 3 * plain_white > likeness(bright) + 3 * plain_black)
 
 

@@ -19,6 +19,8 @@ _THINNEST_TISSUE = 11
 _SMALLEST_PART = 0.2
 # There is a margin if this share of the edge has one grey.
 _PLAIN_EDGE = 0.4
+# As a share of the mean grey.
+_FAINTEST_SPECKLE = 0.025
 # A step in grey from one pixel to the next.
 _STEEP = 0.22
 _QUANTILES, _MEDIAN = (0.002, 0.998), 0.33
@@ -32,6 +34,7 @@ def scanned_area(small: np.ndarray) -> np.ndarray:
     at_margin = abs(small - np.median(edge)) < 1.5 * GREY_LEVEL
     if np.mean(abs(edge - np.median(edge)) < 1.5 * GREY_LEVEL) > _PLAIN_EDGE:
         plain |= opened(at_margin, 3)
+    plain = cv2.dilate(plain.view(np.uint8), np.ones((3, 3))).view(bool)
     echoes = opened((small > GREY_LEVEL) & ~plain, _THINNEST_TISSUE)
     count, parts, statistics, _ = cv2.connectedComponentsWithStats(echoes.view(np.uint8))
     areas = statistics[:, cv2.CC_STAT_AREA] * (np.arange(count) > 0)
@@ -39,7 +42,10 @@ def scanned_area(small: np.ndarray) -> np.ndarray:
         return np.ones(small.shape, bool)
     kept = (areas >= _SMALLEST_PART * areas.max())[parts].view(np.uint8)
     outlines, _ = cv2.findContours(kept, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    return cv2.fillConvexPoly(kept, cv2.convexHull(np.vstack(outlines)), 1).view(bool)
+    area = cv2.fillConvexPoly(kept, cv2.convexHull(np.vstack(outlines)), 1).view(bool)
+    # A rectangle may lack a corner, under a pictogram or in a shadow.
+    area[bounds(area)] |= area[bounds(area)].mean() > 0.93
+    return area
 
 
 def pictograms(small: np.ndarray, area: np.ndarray) -> np.ndarray:
@@ -70,10 +76,12 @@ def grain(small: np.ndarray, area: np.ndarray) -> float:
     """How much faster the grey changes down the image than across it.
 
     Speckle and layers of tissue lie across the beam; a mammogram's texture has no direction.
+    It is 1 for an image without speckle.
     """
     smooth = blurred(small, 0.6)
     inner = (depth(area) > 4) & (spread(small) > GREY_LEVEL)
-    if inner.sum() < 100:
+    speckle = abs(smooth - blurred(small, 3))[inner]
+    if len(speckle) < 100 or speckle.mean() < _FAINTEST_SPECKLE * small[inner].mean():
         return 1.0
     down, across = (
         np.sqrt(abs(cv2.Sobel(smooth, cv2.CV_32F, *order)[inner])).mean() + 1e-6
