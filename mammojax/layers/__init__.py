@@ -4,9 +4,10 @@ from mammojax.layers.kan.curves import Curves
 from mammojax.layers.kan.forward import kan_forward
 from mammojax.layers.kan.grids import adapt_grid, refine_grid
 from mammojax.layers.kan.interpretation.attribution import Importance, contributions, importance
+from mammojax.layers.kan.interpretation.formula import Formula
 from mammojax.layers.kan.interpretation.plots import plot_network
 from mammojax.layers.kan.interpretation.pruning import keep_edges, prune
-from mammojax.layers.kan.interpretation.symbolic import Formula, fit_formulas
+from mammojax.layers.kan.interpretation.symbolic import fit_formulas
 from mammojax.layers.kan.linen import KANConv, KANLayer
 from mammojax.layers.kan.models import adapt_grids, refine_grids, to_linen, trace_layers
 from mammojax.layers.kan.penalties import (

@@ -64,3 +64,21 @@ def test_contributions_and_figures_name_the_column_that_decides(classes):
     bars, panels, _ = model.figures(X, ["noise", "$size"]).values()
     assert [label.get_text() for label in bars.axes[0].get_yticklabels()] == ["$size", "noise"]
     assert [axes.get_xlabel() for axes in panels.axes] == ["$size", "noise"]
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_formulas_in_the_raw_columns_give_the_probabilities(classes):
+    rng = np.random.default_rng(0)
+    X = rng.normal([50, -3], [10, 0.1], (300, 2))
+    score = (X[:, 0] - 50) / 5 + rng.logistic(size=300)
+    y = np.digitize(score, [0] if classes == 2 else [-1, 1])
+    model = KANClassifier((), random_state=0).fit(X, y)
+    first, last = (model.formula(X, names=["age", "size"], target=k) for k in (0, -1))
+    p = model.predict_proba(X)
+    found = last(X) if classes == 2 else last(X) - first(X)
+    assert np.sqrt(np.mean(np.square(found - np.log(p[:, -1] / p[:, 0])))) < 0.1 * found.std()
+    assert not last.exact and "age" in str(last)
+    if classes == 2:
+        np.testing.assert_allclose(first(X), -found, atol=0.2)
+    with pytest.raises(ValueError, match="target"):
+        model.formula(X, target=classes)

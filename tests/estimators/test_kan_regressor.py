@@ -1,3 +1,6 @@
+from types import SimpleNamespace
+
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
@@ -11,6 +14,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from mammojax.errors import InputError, TrainingError
 from mammojax.estimators import KANRegressor
 from mammojax.estimators.kan import regressor as kan_regressor
+from mammojax.estimators.kan import solvers, steps
 from mammojax.training.lbfgs import lbfgs
 
 X, TEST = np.random.default_rng(0).uniform(-1, 1, (2, 1000, 2))
@@ -63,6 +67,43 @@ def test_both_solvers_fit_several_targets_alike():
     )
     assert ((first - y).std(axis=0) < [0.06, 1.2]).all()
     assert ((first - second).std(axis=0) < [0.03, 0.6]).all()
+
+
+@pytest.mark.parametrize(("function", "text"), [(np.prod, "x0*x1"), (np.sum, "x0 + x1")])
+def test_a_product_and_a_sum_through_two_hidden_layers_come_out_short(function, text):
+    x, y = X[:100], function(X[:100], axis=1)
+    formula = KANRegressor((2, 2), grid_sizes=3, random_state=0).fit(x, y).formula(x, y)
+    assert formula.exact and str(formula.expression) == text
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_both_ways_to_a_gauss_newton_step_agree(seed):
+    rng, shapes = np.random.default_rng(seed), [(4, 5, 3), (3, 5, 1)]
+    coefs = [rng.normal(size=shape) for shape in shapes]
+    roots = [rng.normal(size=(shape[0], 5, 4)) for shape in shapes]
+    strengths = [0.3 * (rng.random(shape[::2]) < 0.8) for shape in shapes]
+    penalties = [steps.Penalty(r @ r.mT, s) for r, s in zip(roots, strengths, strict=True)]
+    part = steps.Linearised(
+        rng.normal(size=20),
+        [rng.normal(size=(20, *shape[:2])) for shape in shapes],
+        [rng.normal(size=(20, shape[2])) for shape in shapes],
+    )
+    expected = steps.in_coefficients([part], coefs, penalties)(0.01)
+    for found, wanted in zip(steps.in_samples(part, coefs, penalties)(0.01), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-8)
+
+
+def test_lbfgs_runs_on_the_host_in_place_of_a_tpu(monkeypatch):
+    seen = set()
+
+    def record(loss, coefs, *_, **__):
+        seen.add((jax.config.jax_default_device, jax.config.jax_enable_x64))
+        return SimpleNamespace(params=coefs)
+
+    monkeypatch.setattr(solvers, "lbfgs", record)
+    monkeypatch.setattr(jax, "default_backend", lambda: "tpu")
+    KANRegressor((), grid_sizes=2, solver="lbfgs").fit(X[:30], X[:30, 0])
+    assert seen == {(jax.local_devices(backend="cpu")[0], True)}
 
 
 def test_groups_stay_on_one_side_of_the_inner_split(monkeypatch):

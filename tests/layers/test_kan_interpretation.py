@@ -13,6 +13,7 @@ from scipy.stats import entropy
 from mammojax import layers
 from mammojax.errors import InputError
 from mammojax.layers import Curves, fit_formulas, importance, keep_edges, plot_network, prune
+from mammojax.layers.kan.interpretation.shapes import SHAPES
 
 X = np.random.default_rng(0).uniform(-1, 1, (300, 3))
 
@@ -119,9 +120,20 @@ def test_the_formula_of_a_network_comes_with_its_error(network):
     noise = np.random.default_rng(0).normal(0, 0.01, len(y))
     (formula,) = fit_formulas(prune(network, X), X, y + noise, names=["x", "mean y", "lambda"])
     x, mean_y, _ = formula.symbols
-    assert formula.expression == sympy.exp(sympy.sin(sympy.pi * x) + mean_y**2)
-    assert formula.error == pytest.approx(np.sqrt(np.mean(noise**2)))
-    np.testing.assert_allclose(formula(X), y)
+    assert not formula.exact and "a fit" in str(formula) and not formula.expression.has(sympy.pi)
+    assert formula.error == pytest.approx(0.01, rel=0.1)
+    assert formula.held_out_error == pytest.approx(0.01, rel=0.25)
+    np.testing.assert_allclose(formula(X), y, atol=0.02)
+
+    (formula,) = fit_formulas(prune(network, X), X, y, ["x", "mean y", "lambda"], tuple(SHAPES))
+    assert formula.exact and formula.expression == sympy.exp(sympy.sin(sympy.pi * x) + mean_y**2)
+
+
+def test_multiplication_nodes_are_read_as_products():
+    factors = drawn([[lambda x: np.sin(2 * x), None], [None, np.exp], [None, None]])
+    y = np.sin(2 * X[:, 0]) * np.exp(X[:, 1])
+    (formula,) = fit_formulas(factors.replace(products=(2,)), X, y, "abc", ["sin", "exp"])
+    assert formula.exact and str(formula.expression) == "exp(b)*sin(2*a)"
 
 
 @pytest.mark.parametrize(
@@ -141,14 +153,22 @@ def test_the_formula_of_a_network_comes_with_its_error(network):
 )
 def test_each_function_is_recognised_and_holds_beyond_the_samples(text):
     function = sympy.lambdify("x", sympy.sympify(text))
-    (formula,) = fit_formulas(drawn([[function]]), X[:, :1], function(X[:, 0]))
+    (formula,) = fit_formulas(
+        drawn([[function]]), X[:, :1], function(X[:, 0]), functions=tuple(SHAPES)
+    )
     beyond = np.linspace(-1.19, 1.19, 50)
     np.testing.assert_allclose(formula(beyond[:, None]), function(beyond), atol=1e-4)
 
 
 def test_formulas_refuse_what_they_cannot_do(network):
-    for options in ({"functions": ["erf"]}, {"names": "aab"}, {"y": np.ones(3)}):
+    for options in (
+        {"functions": ["erf"]},
+        {"names": "aab"},
+        {"y": np.ones(3)},
+        {"outputs": [1]},
+        {"tolerance": 0},
+    ):
         with pytest.raises(InputError):
             fit_formulas(network, X, **options)
     with pytest.raises(InputError, match="Prune"):
-        fit_formulas([random_curves(3, 60, 3), random_curves(60, 1, 3)], X)
+        fit_formulas([random_curves(3, 60, 3), random_curves(60, 1, 3)], X, functions=["x"])

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from mammojax.errors import InputError
 from mammojax.estimators.bases.network import NetworkClassifier, at_least, widths
 from mammojax.estimators.bases.table_network import TableNetworkClassifier
-from mammojax.layers import Curves, contributions
+from mammojax.layers import Curves, Formula, contributions, fit_formulas
+from mammojax.layers.kan import host
 from mammojax.networks.kan import KAN
 
 if TYPE_CHECKING:
@@ -95,11 +97,38 @@ class KANClassifier(TableNetworkClassifier):
         two classes, the logit is the log-odds of the predicted one.
         """
         predicted = self.predict_proba(X).argmax(axis=1)
-        classes = len(self.classes_)
-        weights = np.array([[-1.0], [1.0]]) if classes == 2 else np.eye(classes)
         means = np.zeros(self.n_features_in_)
-        weights = weights[predicted] / self.temperature_
+        weights = self._logit_weights()[predicted] / self.temperature_
         return contributions(self.curves(), self._network_inputs(X), means, weights)
+
+    def formula(
+        self, X: Any, y: Any = None, names: Sequence[str] | None = None, target: int = -1
+    ) -> Formula:
+        """A formula in the unscaled columns for the calibrated logit of `classes_[target]`.
+
+        With two classes that is the class's log-odds; with more, the softmax of all classes' logits
+        gives the probabilities. It is fitted to the network's own logits on `X`, so `y` is ignored.
+        """
+        *hidden, last = map(host.on_host, self.curves())
+        X = validate_data(self, X, dtype=np.float64, reset=False)
+        names = getattr(self, "feature_names_in_", None) if names is None else names
+        classes = len(self.classes_)
+        if target not in range(-classes, classes):
+            raise InputError(f"target is an index into the {classes} classes, got {target!r}.")
+        output = 0 if classes == 2 else target
+        scale = self._logit_weights()[target, output] / self.temperature_
+        last = last.replace(
+            coef=last.coef * scale,
+            scale_base=last.scale_base * scale,
+            bias=np.asarray(last.bias) * scale,
+        )
+
+        def scaling(library: Any, columns: np.ndarray) -> np.ndarray:
+            # The scale of a column that never varied is infinite.
+            asinh = np.arcsinh if library is np else np.frompyfunc(library.asinh, 1, 1)
+            return asinh((columns - self.mean_) * (1 / self.scale_))
+
+        return fit_formulas([*hidden, last], X, names=names, outputs=[output], scaling=scaling)[0]
 
     def figures(self, X: Any, names: Sequence[str] | None = None) -> dict[str, "Figure"]:
         """The most important inputs, their effects and the learned curves, by caption."""
@@ -108,6 +137,11 @@ class KANClassifier(TableNetworkClassifier):
         network, columns = self.curves(), validate_data(self, X, dtype=np.float64, reset=False)
         names = getattr(self, "feature_names_in_", None) if names is None else names
         return kan_figures(network, self._scaled(columns), columns, names)
+
+    def _logit_weights(self) -> np.ndarray:
+        """(classes, outputs): each class's logit in the network's outputs."""
+        classes = len(self.classes_)
+        return np.array([[-1.0], [1.0]]) if classes == 2 else np.eye(classes)
 
     def _network(self, outputs: int) -> KAN:
         hidden = widths("hidden", self.hidden)

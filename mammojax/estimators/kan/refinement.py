@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mammojax.estimators.kan.solvers import Problem, by_gauss_newton, by_lbfgs
+from mammojax.estimators.kan.solvers import Problem, by_gauss_newton, by_lbfgs, gauss_newton_work
 from mammojax.layers import Curves, adapt_grid, importance, keep_edges
 from mammojax.layers.kan import host
 
@@ -112,7 +112,7 @@ class Refinement:
         roughness = [_roughness(curves) for curves in network]
         problem = Problem(self.x, self.y, weights / weights.sum(), roughness, strengths)
         count = _coefficients(network, network[0].grid_size)
-        is_small = count**2 * (self.y.size + count / 3) < _GAUSS_NEWTON_WORK
+        is_small = gauss_newton_work(count, self.y.size) < _GAUSS_NEWTON_WORK
         if self.solver == "gauss-newton" or (self.solver == "auto" and is_small):
             return by_gauss_newton(network, problem, _GAUSS_NEWTON_STEPS)
         return by_lbfgs(network, problem, _LBFGS_STEPS)

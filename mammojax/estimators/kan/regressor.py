@@ -132,9 +132,16 @@ class KANRegressor(MultiOutputMixin, RegressorMixin, Estimator):
         return [Curves(**arrays, spline_order=order, outside="linear") for arrays in self.layers_]
 
     def formula(
-        self, X: Any, y: Any = None, names: Sequence[str] | None = None, target: int = 0
+        self,
+        X: Any,
+        y: Any = None,
+        names: Sequence[str] | None = None,
+        target: int = 0,
+        *,
+        tolerance: float | None = None,
     ) -> Formula:
-        """`mammojax.layers.fit_formulas` for one target. Fit with some `sparsity` first."""
+        """`mammojax.layers.fit_formulas` for one target. Without `y`, it fits the predictions."""
         network = self.curves()
         names = getattr(self, "feature_names_in_", None) if names is None else names
-        return fit_formulas(network, validate_data(self, X, reset=False), y, names)[target]
+        X = validate_data(self, X, reset=False)
+        return fit_formulas(network, X, y, names, outputs=[target], tolerance=tolerance)[0]

@@ -3,19 +3,24 @@
 The networks here are on the host, and are splines alone: their scales are 1 and 0.
 """
 
+import contextlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.linalg import LinAlgError, cho_factor, cho_solve
+from scipy.linalg import LinAlgError
 
+from mammojax.estimators.kan.steps import Linearised, Penalty, Step, in_coefficients, in_samples
 from mammojax.layers import Curves, kan_forward
 from mammojax.layers.kan import host
-from mammojax.training.compilation import enable_x64
+from mammojax.platforms import enable_x64, float64_on_host
 from mammojax.training.lbfgs import lbfgs
 
 _ROWS_AT_ONCE = 2048
+# Keeps a step finite where the loss is zero.
+_LEAST_DAMPING = 1e-30
 
 
 class Problem(NamedTuple):
@@ -42,8 +47,8 @@ def edge_roughness(coef: np.ndarray, roughness: np.ndarray) -> np.ndarray:
 
 
 def by_lbfgs(network: list[Curves], problem: Problem, steps: int) -> list[Curves]:
-    """L-BFGS on the device, in float64. A step costs as much as a gradient."""
-    with enable_x64():
+    """L-BFGS in float64, on the device unless that is a TPU. A step costs as much as a gradient."""
+    with float64_on_host() if jax.default_backend() == "tpu" else enable_x64():
         coefs = [curves.coef for curves in network]
         best = lbfgs(_loss_on_device, coefs, network, problem, steps=steps, tolerance=1e-3)
     return _with_coefs(network, jax.tree.map(np.array, best.params))
@@ -52,78 +57,92 @@ def by_lbfgs(network: list[Curves], problem: Problem, steps: int) -> list[Curves
 def by_gauss_newton(network: list[Curves], problem: Problem, steps: int) -> list[Curves]:
     """Levenberg and Marquardt's method on the host.
 
-    It takes tens of steps where L-BFGS takes thousands, and compiles nothing, but a step costs
-    samples x coefficients^2.
+    It takes tens of steps where L-BFGS takes thousands, and compiles nothing, but a step is costly:
+    see `gauss_newton_work`.
     """
-    live = [np.nonzero(np.asarray(curves.mask)) for curves in network]
-    blocks = np.concatenate(
-        [
-            strengths[i, o, None, None] * roughness[i]
-            for (i, o), roughness, strengths in zip(live, *problem[3:], strict=True)
-        ]
-    )
-    if not blocks.size:
+    penalties = list(map(Penalty, problem.roughness, problem.strengths))
+    count = sum(np.count_nonzero(p.strengths) * p.roughness.shape[1] for p in penalties)
+    if not count:
         return network
-    splits = np.cumsum([len(i) for i, _ in live])[:-1]
-    places = np.arange(blocks[..., 0].size).reshape(blocks.shape[:2])
+    used = np.flatnonzero(problem.weights)
+    problem = problem._replace(x=problem.x[used], y=problem.y[used], weights=problem.weights[used])
+    chunks = [slice(i, i + _ROWS_AT_ONCE) for i in range(0, len(used), _ROWS_AT_ONCE)]
+    # The first layer's inputs never change, so nor do its splines' values.
+    first = _design(network[0], problem.x)
 
-    def evaluated(edges: np.ndarray) -> tuple[float, list[Curves], list[np.ndarray]]:
-        coefs = [np.array(curves.coef) for curves in network]
-        for coef, (i, o), own in zip(coefs, live, np.split(edges, splits), strict=True):
-            coef[i, :, o] = own
-        layers, values = host.activations(_with_coefs(network, coefs), problem.x)
+    def evaluated(coefs: list[np.ndarray]) -> tuple[float, list[Curves], list[np.ndarray]]:
+        layers = _with_coefs(network, coefs)
+        kernel = coefs[0] * np.asarray(layers[0].mask)[:, None]
+        values = [problem.x, np.tensordot(first, kernel) + layers[0].bias]
+        for curves in layers[1:]:
+            values.append(host.sums(curves, values[-1]))
         return float(_loss(coefs, values[-1], problem)), layers, values
 
-    edges = np.concatenate([c.coef[i, :, o] for c, (i, o) in zip(network, live, strict=True)])
-    loss, network, values = evaluated(edges)
+    coefs = [np.asarray(curves.coef) for curves in network]
+    loss, network, values = evaluated(coefs)
     damping = 1e-3 * loss
     for _ in range(steps):
-        curvature, slope = _normal_equations(network, values, problem, live)
-        curvature[places[:, :, None], places[:, None]] += blocks
-        slope += (blocks @ edges[..., None]).ravel()
-        diagonal = np.diag(curvature).copy()
-        for _ in range(20):
-            np.fill_diagonal(curvature, diagonal + damping + 1e-14 * diagonal.max())
-            try:
-                move = cho_solve(cho_factor(curvature, check_finite=False), slope)
-            except LinAlgError:
-                move = np.zeros_like(slope)
-            trial = evaluated(edges - move.reshape(edges.shape))
-            if trial[0] < loss:
+        at = (network, values, first, problem)
+        if problem.y.size < count:
+            step = in_samples(_linearised(*at, slice(None)), coefs, penalties)
+        else:
+            step = in_coefficients((_linearised(*at, rows) for rows in chunks), coefs, penalties)
+        for moves, next_damping in _trials(step, damping):
+            moved = list(map(np.subtract, coefs, moves))
+            if (trial := evaluated(moved))[0] < loss:
+                damping = next_damping
                 break
-            damping *= 5
         else:
             break
-        gain, edges = 1 - trial[0] / loss, edges - move.reshape(edges.shape)
-        (loss, network, values), damping = trial, damping / 4
+        gain, coefs = 1 - trial[0] / loss, moved
+        loss, network, values = trial
         if gain < 1e-3:
             break
     return network
 
 
-def _normal_equations(
-    network: list[Curves], values: list[np.ndarray], problem: Problem, live: list[tuple]
-) -> tuple[np.ndarray, np.ndarray]:
-    """J'J and J'r, where r are the weighted residuals and J their slopes in the live edges."""
-    count = sum(len(i) for i, _ in live) * network[0].coef.shape[1]
-    curvature, slope = np.zeros((count, count)), np.zeros(count)
-    used = np.flatnonzero(problem.weights)
-    for rows in np.split(used, range(_ROWS_AT_ONCE, len(used), _ROWS_AT_ONCE)):
-        roots = np.sqrt(problem.weights[rows, None])
-        # The slope of each residual in the present layer's outputs: (rows, residuals, out).
-        slopes = roots[..., None] * np.eye(problem.y.shape[1])
-        columns = []
-        for depth in reversed(range(len(network))):
-            curves, (sources, targets), inputs = network[depth], live[depth], values[depth][rows].T
-            design = np.stack([host.design(curves, *own) for own in enumerate(inputs)], axis=1)
-            columns.append(slopes[:, :, targets, None] * design[:, None, sources])
-            if depth:
-                edges = [host.edges(curves, *own, slope=True) for own in enumerate(inputs)]
-                slopes = slopes @ np.stack(edges, axis=2)
-        jacobian = np.concatenate(columns[::-1], axis=2).reshape(-1, count)
-        curvature += jacobian.T @ jacobian
-        slope += jacobian.T @ (roots * (values[-1] - problem.y)[rows]).ravel()
-    return curvature, slope
+def _trials(step: Step, damping: float) -> Iterator[tuple[list[np.ndarray], float]]:
+    """Ever shorter steps, each with the damping to go on with if it lowers the loss."""
+    for _ in range(20):
+        with contextlib.suppress(LinAlgError):
+            moves = step(damping + _LEAST_DAMPING)
+            yield moves, damping / 4
+            # Far cheaper than solving again.
+            yield [move / 2 for move in moves], damping * 2
+        damping *= 5
+
+
+def gauss_newton_work(coefficients: int, residuals: int) -> float:
+    """The multiplications in one step, at most."""
+    size, other = sorted((coefficients, residuals))
+    return size**2 * (other + size / 3)
+
+
+def _design(curves: Curves, inputs: np.ndarray) -> np.ndarray:
+    """(samples, in) -> (samples, in, splines)."""
+    return np.stack([host.design(curves, *own) for own in enumerate(inputs.T)], axis=1)
+
+
+def _linearised(
+    network: list[Curves],
+    values: list[np.ndarray],
+    first: np.ndarray,
+    problem: Problem,
+    rows: slice,
+) -> Linearised:
+    """At some samples. `values` are the layers' inputs, and `first` is the first layer's design."""
+    roots, targets = np.sqrt(problem.weights[rows, None]), problem.y.shape[1]
+    # The slope of each residual in a layer's outputs: (rows, targets, out).
+    slopes, designs = [roots[..., None] * np.eye(targets)], []
+    for curves, inputs in zip(network[:0:-1], values[-2:0:-1], strict=True):
+        designs.append(_design(curves, inputs[rows]))
+        edges = [host.edges(curves, *own, slope=True) for own in enumerate(inputs[rows].T)]
+        slopes.append(slopes[-1] @ np.stack(edges, axis=2))
+    return Linearised(
+        (roots * (values[-1][rows] - problem.y[rows])).ravel(),
+        [np.repeat(design, targets, axis=0) for design in [first[rows], *designs[::-1]]],
+        [own.reshape(-1, own.shape[2]) for own in slopes[::-1]],
+    )
 
 
 def _loss(coefs: list[np.ndarray], outputs: np.ndarray, problem: Problem) -> np.ndarray:

@@ -1,84 +1,136 @@
-"""Fitting and rounding the constants of a formula."""
+"""Fitting the constants of a formula, and snapping those of an exact one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
+from mammojax.layers.kan.interpretation.search.beam import INSIGNIFICANT
+
 # With more constants than this, a formula is left as its edges were fitted.
 _MOST_CONSTANTS = 60
 _MOST_SAMPLES = 2000
-# Rounding a constant may add this many variances to the squared error: three standard errors.
-_INSIGNIFICANT = 9.0
-# Errors below this share of the target's spread are rounding noise.
-_NOISE_FLOOR = 1e-7
-# A constant is rounded only to a value this near, beside 0.
-_NEAR = 0.02
+# A fraction is simple while its numerator times its denominator is at most the first of these.
+_SIMPLE, _CHANCE = 1000, 0.1
+# A constant is snapped to a half, or a half of pi, from this far: another may make up for it.
+_NEAR_A_HALF = 0.02
 
 
-def tidy_constants(expression: Any, symbols: Sequence[Any], x: np.ndarray, y: np.ndarray) -> Any:
-    """Fit all constants of `expression` to the samples, then round those that the fit allows."""
+def fit_constants(
+    expression: Any, symbols: Sequence[Any], x: np.ndarray, y: np.ndarray, tolerance: float
+) -> Any:
+    """Fit all constants to the samples, and drop those that they cannot tell from zero.
+
+    Args:
+        tolerance: a root mean squared error that counts as none.
+    """
+    return _settled(expression, symbols, x, y, tolerance, lambda _: [0])
+
+
+def snap_constants(
+    expression: Any, symbols: Sequence[Any], x: np.ndarray, y: np.ndarray, tolerance: float
+) -> Any:
+    """Replace the constants of an exact formula by round ones, wherever it stays exact."""
+    near = 1e3 * max(tolerance, 1e-300) / (np.sqrt(np.mean(np.square(y))) or 1.0)
+    return _settled(expression, symbols, x, y, tolerance, lambda v: _round_numbers(v, near))
+
+
+def _settled(
+    expression: Any,
+    symbols: Sequence[Any],
+    x: np.ndarray,
+    y: np.ndarray,
+    tolerance: float,
+    candidates: Callable[[float], list[Any]],
+) -> Any:
+    """Give each constant the first of its candidates that fits as well, with the rest refitted."""
     import sympy
-    from scipy.optimize import least_squares
+    from scipy.optimize import leastsq
 
     slots: dict[Any, float] = {}
 
     def with_slots(node: Any) -> Any:
         if node.is_Float:
-            slots[slot := sympy.Dummy()] = float(node)
+            slots[slot := sympy.Symbol(f"c{len(slots)}")] = float(node)
             return slot
+        if node.is_Symbol:
+            return inputs[node]
         return node.func(*map(with_slots, node.args)) if node.args else node
 
+    # Users' names stay out of the code that lambdify writes.
+    inputs = {symbol: sympy.Symbol(f"x{i}", real=True) for i, symbol in enumerate(symbols)}
     template = with_slots(expression)
     if not 0 < len(slots) <= min(_MOST_CONSTANTS, len(y) - 1):
         return expression
-    function = sympy.lambdify([list(slots), symbols], template, dummify=True, cse=True)
-    step = -(-len(y) // _MOST_SAMPLES)
-    columns, y, spread = x[::step].T.copy(), y[::step], y.std() or 1.0
+    function = sympy.lambdify([list(slots), list(inputs.values())], template, "numpy")
+    columns, y, spread = x[:_MOST_SAMPLES].T.copy(), y[:_MOST_SAMPLES], y.std() or 1.0
 
     def residuals(values: np.ndarray) -> np.ndarray:
-        with np.errstate(all="ignore"):
-            errors = (function(values, columns) - y) / spread
-        return np.clip(np.nan_to_num(errors, nan=1e3), -1e3, 1e3)
+        errors = (function(values, columns) - y) / spread
+        return np.clip(np.where(np.isfinite(errors), errors, 1e3), -1e3, 1e3)
 
     def refit(values: np.ndarray, free: np.ndarray) -> tuple[np.ndarray, float]:
-        def filled(part: np.ndarray) -> np.ndarray:
+        def moved(steps: np.ndarray) -> np.ndarray:
             whole = values.copy()
-            whole[free] = part
+            whole[free] += (steps - 1) * units[free]
             return whole
 
         if free.any():
-            options = {"x_scale": "jac", "max_nfev": 20, "ftol": 1e-5, "gtol": 1e-14}
-            values = filled(
-                least_squares(lambda p: residuals(filled(p)), values[free], **options).x
+            options = {"ftol": 1e-5, "xtol": 1e-15, "maxfev": 20 * (int(free.sum()) + 1)}
+            start = np.ones(free.sum())
+            values = moved(
+                leastsq(lambda p: residuals(moved(p)), start, full_output=True, **options)[0]
             )
-        return values, float(np.square(residuals(values)).sum())
+        return values, float(np.square(residuals(values)).mean())
+
+    # Constants come in any units. Each is stepped in those that move the formula by y's spread.
+    values = np.array(list(slots.values()))
+    nudges, before = 1e-6 * np.abs(values), residuals(values)
+    effects = np.array([np.abs(residuals(values + n) - before).mean() for n in np.diag(nudges)])
+    units = nudges / np.maximum(effects, 1e-15)
 
     free = np.ones(len(slots), bool)
-    values, error = refit(np.array(list(slots.values())), free)
-    allowance = _INSIGNIFICANT * error / len(y) + len(y) * _NOISE_FLOOR**2
-    exact: dict[int, Any] = {}
-    # The smallest first: a term that vanishes sharpens the rest.
-    for index in np.argsort(np.abs(values)):
+    values, error = refit(values, free)
+    floor = (tolerance / spread) ** 2
+    settled: dict[int, Any] = {}
+    # The faintest first: a term that vanishes sharpens the rest.
+    for index in np.argsort(effects).tolist():
         free[index] = False
-        for candidate in _round_numbers(values[index]):
+        for candidate in candidates(values[index]):
             trial = values.copy()
             trial[index] = float(candidate)
             trial, trial_error = refit(trial, free)
-            if trial_error <= error + allowance:
-                values, error, exact[index] = trial, trial_error, candidate
+            if trial_error <= max(error * (1 + INSIGNIFICANT / len(y)), floor):
+                values, error, settled[index] = trial, trial_error, candidate
                 break
         else:
             free[index] = True
-    return template.xreplace(
-        {slot: exact.get(i, sympy.Float(values[i])) for i, slot in enumerate(slots)}
-    )
+    numbers = {slot: sympy.S(settled.get(i, float(values[i]))) for i, slot in enumerate(slots)}
+    return template.xreplace(numbers | {own: symbol for symbol, own in inputs.items()})
 
 
-def _round_numbers(value: float) -> list[Any]:
-    """Zero, then the nearest half and the nearest half of pi if they are near."""
+def _round_numbers(value: float, near: float) -> list[Any]:
+    """Simple fractions, with powers of pi and square roots, and then short decimals."""
     import sympy
 
-    nearest = [sympy.Rational(round(2 * value / float(unit)), 2) * unit for unit in (1, sympy.pi)]
-    near = [n for n in nearest if abs(float(n) - value) < _NEAR * min(abs(value), 3)]
-    return [sympy.Integer(0), *sorted(near, key=lambda n: abs(float(n) - value))]
+    found = []
+    for root in (1, 2):
+        for power in (0, 1, -1, 2, -2, 3, -3):
+            size = min(abs(value), 1e9) ** root / np.pi**power
+            fraction = Fraction(size).limit_denominator(_SIMPLE)
+            length = fraction.numerator * fraction.denominator * root**2 * (1 + abs(power))
+            # The vaguer the value, the more fractions it would match by chance.
+            is_simple = 0 < length <= min(_SIMPLE, _CHANCE / near)
+            is_decimal = (root, power) == (1, 0) and fraction.denominator % 10 == 0
+            if is_simple and not is_decimal and abs(fraction - size) <= near * size:
+                number = sympy.root(sympy.Rational(fraction) * sympy.pi**power, root)
+                found.append((length, number if value > 0 else -number))
+    numbers = [number for _, number in sorted(found, key=lambda pair: pair[0])]
+    for unit in (1, sympy.pi):
+        half = sympy.Rational(round(2 * value / float(unit)), 2) * unit
+        if abs(float(half) - value) < _NEAR_A_HALF * min(abs(value), 3) < abs(value) < _SIMPLE:
+            numbers.append(half)
+    decimals = (float(f"{value:.{digits}g}") for digits in range(1, 8))
+    numbers += [number for number in decimals if abs(number - value) <= near * abs(value)][:2]
+    return list(dict.fromkeys(numbers))

@@ -1,0 +1,1 @@
+"""Searching for a short formula that gives the samples."""
