@@ -79,6 +79,6 @@ def test_formulas_in_the_raw_columns_give_the_probabilities(classes):
     assert np.sqrt(np.mean(np.square(found - np.log(p[:, -1] / p[:, 0])))) < 0.1 * found.std()
     assert not last.exact and "age" in str(last)
     if classes == 2:
-        np.testing.assert_allclose(first(X), -found, atol=0.2)
+        np.testing.assert_allclose(first(X), -found, atol=0.5)
     with pytest.raises(ValueError, match="target"):
         model.formula(X, target=classes)

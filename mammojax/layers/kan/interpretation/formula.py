@@ -93,9 +93,6 @@ class Samples:
                 return snapped._replace(exact=True)
         return fit
 
-    def fitting_error(self, formula: Formula) -> float:
-        return root_mean_square(formula(self.x) - self.y)
-
     def _has_few_constants(self, formula: Formula) -> bool:
         import sympy
 

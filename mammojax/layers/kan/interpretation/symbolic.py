@@ -18,7 +18,9 @@ from mammojax.layers.kan.interpretation.search.rounds import rounds
 from mammojax.layers.kan.interpretation.shapes import SHAPES
 
 # Among fits, a formula with this many operations must halve the error of one with none.
-_OPERATIONS_TO_HALVE = 40
+_OPERATIONS_TO_HALVE, _OPERATIONS_PER_EDGE = 40, 3
+# A fit gains little below these shares of the spread: of given targets, and of a network's outputs.
+_NEAR_SAMPLES, _NEAR_A_NETWORK = 1e-3, 2e-2
 # A candidate this near, in tolerances, may be exact once its constants are fitted to all samples.
 _NEARLY_EXACT = 30
 # How many candidates are tried for exactness in each round, and fitted at the end.
@@ -92,16 +94,27 @@ def fit_formulas(
     formulas = []
     with np.errstate(all="ignore"):
         for output in outputs:
-            samples = Samples(x, targets.reshape(-1, width)[:, output], symbols, tolerance)
-            found = _searched(samples, ranked) if functions is None else []
-            if terms <= MOST_TERMS and not any(formula.exact for formula in found):
+            target = targets.reshape(-1, width)[:, output]
+            samples = Samples(x, target, symbols, tolerance)
+            floor = target.std() * (_NEAR_A_NETWORK if y is None else _NEAR_SAMPLES)
+            rank = functools.partial(_rank, floor)
+            found = [] if functions else _searched(samples, ranked, floor, is_hasty=y is None)
+            # Reading the edges is slow, so it is left out where it could hardly win.
+            at_best = 0.5 * root_mean_square(values[-1][:, output] - target) + floor
+            hope = (True, _cost(at_best, _OPERATIONS_PER_EDGE * terms))
+            if terms <= MOST_TERMS and all(hope < rank(formula) for formula in found):
                 found.append(samples.fitted(from_edges()[output]))
-            formulas.append(min(found, key=functools.partial(_rank, samples)))
+            formulas.append(min(found, key=rank))
     return formulas
 
 
-def _searched(samples: Samples, ranked: list[int]) -> list[Formula]:
-    """The candidates of the first round that has an exact one, or else the best fits."""
+def _searched(samples: Samples, ranked: list[int], floor: float, is_hasty: bool) -> list[Formula]:
+    """The candidates of the first round that has an exact one, or else the best fits.
+
+    Args:
+        floor: the error below which a fit gains little.
+        is_hasty: whether to stop at that error, with no hope of an exact formula.
+    """
     import sympy
 
     data = (samples.x.T, samples.y)
@@ -118,20 +131,22 @@ def _searched(samples: Samples, ranked: list[int]) -> list[Formula]:
         if any(formula.exact for formula in found):
             return found
         seen += pairs
+        if is_hasty and min(errors) < floor / 2:
+            break
     best: dict[tuple, Form] = {}
-    for _, form in sorted(seen, key=lambda pair: _cost(pair[0], pair[1].operations)):
+    for _, form in sorted(seen, key=lambda pair: _cost(pair[0] + floor, pair[1].operations)):
         best.setdefault((form.outer, frozenset(term.outline for term in form.terms)), form)
     return [fitted(form) for form in list(best.values())[:_FINALISTS]]
 
 
-def _rank(samples: Samples, formula: Formula) -> tuple[bool, float]:
-    """Exact formulas by length, then fits by their length and their error where fitted."""
+def _rank(floor: float, formula: Formula) -> tuple[bool, float]:
+    """Exact formulas by length, then fits by their length and their error on all samples."""
     import sympy
 
     operations = sympy.count_ops(formula.expression)
-    if formula.exact:
-        return False, operations
-    return True, _cost(samples.fitting_error(formula) + samples.tolerance, operations)
+    return (
+        (False, operations) if formula.exact else (True, _cost(formula.error + floor, operations))
+    )
 
 
 def _cost(error: float, operations: int) -> float:

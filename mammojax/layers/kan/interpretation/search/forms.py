@@ -78,5 +78,5 @@ class Form(NamedTuple):
         if not self.outer.is_unsigned:
             return value
         unsigned = self._replace(outer=self.outer._replace(is_unsigned=False))
-        agreement = np.nanmean(np.sign(unsigned.value(np, samples, samples, y) * y))
+        agreement = np.nansum(np.sign(unsigned.value(np, samples, samples, y) * y))
         return -value if agreement < 0 else value

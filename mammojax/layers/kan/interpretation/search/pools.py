@@ -91,13 +91,20 @@ class Pools:
         return joined(self.monomials, self._pool(alone + others), products)
 
     @cached_property
+    def binomials(self) -> Pool:
+        """The factors 1 + m and 1 - m for short monomials: few enough to try most pairs."""
+        return self._pool(
+            Term((), "1+z", argument, slope, is_factor=True)
+            for argument in self._unpaired(self._arguments(200))
+            for slope in (1.0, -1.0)
+        )
+
+    @cached_property
     def factors(self) -> Pool:
         """Factors, and the terms that are common in an exponential."""
         factors = [
             Term((), "1+z", argument, slope, is_factor=True)
-            for argument in self._arguments(700, highest=4)
-            # 1 + 1/z is a monomial times 1 + z.
-            if argument[0][1][0][1] > 0
+            for argument in self._unpaired(self._arguments(700, highest=4))
             for slope in self._slopes_beside_one(argument)
         ]
         for argument in self._arguments(85, highest=1) + self._arguments(45) + self._sums():
@@ -139,6 +146,11 @@ class Pools:
 
     def _arguments(self, most: int, highest: int = 2) -> list[Argument]:
         return [((1, monomial),) for monomial in self._monomials(most, highest)]
+
+    @staticmethod
+    def _unpaired(arguments: list[Argument]) -> list[Argument]:
+        """One of each monomial and its reciprocal, since 1 + 1/m is a monomial times 1 + m."""
+        return [((sign, monomial),) for ((sign, monomial),) in arguments if monomial[0][1] > 0]
 
     def _sums(self) -> list[Argument]:
         pairs = itertools.combinations(self.core, 2)

@@ -11,8 +11,8 @@ from mammojax.layers.kan.interpretation.search.pools import Pools
 from mammojax.layers.kan.interpretation.search.terms import Term
 
 _MOST_SAMPLES, _SAMPLES_PER_TERM = 160, 4
-# Beam widths and the most terms: among monomials, among all terms, and among factors.
-_MONOMIALS, _TERMS, _FACTORS = (40, 8), (12, 5), (24, 4)
+# Beam widths and the most terms: among monomials, binomials, all terms and all factors.
+_MONOMIALS, _BINOMIALS, _TERMS, _FACTORS = (40, 7), (150, 4), (12, 5), (24, 4)
 # Inside an outer function beyond the commonest, a sum of functions has this many terms at most.
 _COMMON_OUTERS, _INSIDE_RARE_OUTERS = 3, 2
 _MOST_IN_A_POLYNOMIAL, _BESIDE_A_POLYNOMIAL = 36, 3
@@ -57,9 +57,9 @@ def rounds(
         ]
         yield from _side_by_side(searches)
 
-    among_monomials = _side_by_side(
-        [limited(beam.grow(pools.monomials, _MONOMIALS[0]), _MONOMIALS[1]) for beam in sums]
-    )
+    small = [limited(beam.grow(pools.monomials, _MONOMIALS[0]), _MONOMIALS[1]) for beam in sums]
+    small.append(limited(product.grow(pools.binomials, _BINOMIALS[0]), _BINOMIALS[1]))
+    among_monomials = _side_by_side(small)
     # These are cheap, and a formula of a few monomials is short, so they have a head start.
     yield from itertools.islice(among_monomials, 3)
     yield from _side_by_side([among_monomials, among_functions()])
