@@ -2,8 +2,8 @@
 
 python main.py --config=configs/rbfnn.py [--data=TABLE_OR_FOLDER]
 
-On images, regions have measures of shape beside the texture of Madugula et al. 2025. For
-ultrasound without masks, add --config.models.rbfnn.regions.modality=ultrasound.
+On images, regions have measures of shape, contrast and margin beside the texture of Madugula et al.
+2025. For ultrasound without masks, add --config.models.rbfnn.regions.modality=ultrasound.
 """
 
 from ml_collections import ConfigDict

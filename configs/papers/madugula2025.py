@@ -2,16 +2,20 @@
 
 python main.py --config=configs/papers/madugula2025.py --data=MIAS_FOLDER [--config.protocol=paper]
 
-The paper gives no settings, so these are ours. XGBoost and the SVM classify the same regions by
-the same texture as the RBF network. The CNN sees whole mammograms.
+The paper gives no settings, so these are ours. `rbfnn`, XGBoost and the SVM classify the same
+regions by the paper's texture. `rbfnn_context` adds our measures of shape, contrast, margin and
+spiculation. The CNN sees whole mammograms.
 """
 
 from ml_collections import ConfigDict
 
 from mammojax.config import base_config, load_config
+from mammojax.estimators.regions.classifier import REGION_NETWORK
 
+RBFNN = {"estimator": "RBFNNClassifier", **REGION_NETWORK}
 REGION_MODELS = {
-    "rbfnn": {"estimator": "RBFNNClassifier", "centres": 32, "epochs": 30},
+    "rbfnn": RBFNN,
+    "rbfnn_context": RBFNN,
     "xgboost": {"estimator": "XGBClassifier", "n_estimators": 100},
     "svm": {"estimator": "SVC", "kernel": "rbf", "C": 1.0, "class_weight": "balanced"},
 }
@@ -21,7 +25,7 @@ def get_config() -> ConfigDict:
     config = base_config()
     config.test_size = 0.3
     for name, entry in REGION_MODELS.items():
-        regions = {"modality": "auto", "shape": False}
+        regions = {"modality": "auto", "shape": name == "rbfnn_context", "class_weight": "balanced"}
         config.models[name] = {"image_size": 1024, "regions": regions, **entry}
     config.models.cnn = load_config("cnn").models.cnn.to_dict() | {"epochs": 10}
     return config

@@ -41,6 +41,8 @@ class RBFNNClassifier(TableNetworkClassifier):
             no more than it has distinct samples.
         kernel: "gaussian", "multiquadric", "inverse_multiquadric" or "thin_plate".
         normalise: whether the hidden units are divided by their sum.
+        width: multiplies the starting widths. Wider units give a smoother function, which suits
+            few samples of many noisy columns.
         ridge: added to the hidden units' covariance in the closed form, as a share of their
             variance.
         epochs: passes over the data.
@@ -68,10 +70,12 @@ class RBFNNClassifier(TableNetworkClassifier):
         "centres": [at_least(1)],
         "kernel": [StrOptions(set(KERNELS))],
         "normalise": ["boolean"],
+        "width": [Interval(Real, 0, None, closed="neither")],
         "ridge": [Interval(Real, 0, None, closed="neither")],
         "calibration_fraction": [Interval(Real, 0, 0.5, closed="both")],
     }
     _prediction_batch = 256
+    width = 1.0  # For saved models that lack it.
     # `fit` does its own holding out, since the start too must not see those samples. Decay would
     # draw the centres to the origin.
     validation_fraction, patience, refit, weight_decay, schedule = 0.0, None, False, 0.0, "cosine"
@@ -82,6 +86,7 @@ class RBFNNClassifier(TableNetworkClassifier):
         *,
         kernel: str = "gaussian",
         normalise: bool = False,
+        width: float = 1.0,
         ridge: float = 0.01,
         epochs: int = 30,
         batch_size: int | None = 128,
@@ -119,7 +124,7 @@ class RBFNNClassifier(TableNetworkClassifier):
     ) -> training.Variables:
         centres = _centres(inputs, targets, weights, self.centres, seed)
         nearest = np.sort(cdist(centres, centres), axis=1)[:, 1 : _NEIGHBOURS + 1]
-        widths = nearest.sum(axis=1) / max(1, nearest.shape[1])
+        widths = self.width * nearest.sum(axis=1) / max(1, nearest.shape[1])
         hidden = {"centres": centres, "log_widths": np.log(np.where(widths > 0, widths, 1))}
         # With the identity for its output weights, the network gives its hidden units.
         count = len(centres)

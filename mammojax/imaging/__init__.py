@@ -8,6 +8,7 @@ from mammojax.imaging.clustering import (
     grey_histogram,
     memberships,
 )
+from mammojax.imaging.context import CONTEXT_FEATURES, context_features
 from mammojax.imaging.filters import median_filter
 from mammojax.imaging.growing import Seed, find_seeds, grow_region, threshold_ladder
 from mammojax.imaging.segmentation import (
@@ -21,6 +22,7 @@ from mammojax.imaging.swarm import chicken_swarm, narrowing_swarm
 from mammojax.imaging.texture import glcm_features, run_features, texture_features
 
 __all__ = [
+    "CONTEXT_FEATURES",
     "MOST_REGIONS",
     "SHAPE_FEATURES",
     "TEXTURE_FEATURES",
@@ -29,6 +31,7 @@ __all__ = [
     "Segmentation",
     "breast_mask",
     "chicken_swarm",
+    "context_features",
     "find_seeds",
     "fuzzy_centres",
     "fuzzy_objective",

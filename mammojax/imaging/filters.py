@@ -49,6 +49,11 @@ def blurred(image: np.ndarray, sigma: float) -> np.ndarray:
     return cv2.GaussianBlur(image, (0, 0), sigma)
 
 
+def gradient(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The slope across and down, in grey for each pixel."""
+    return cv2.Sobel(image, -1, 1, 0, scale=1 / 8), cv2.Sobel(image, -1, 0, 1, scale=1 / 8)
+
+
 def depth(mask: np.ndarray) -> np.ndarray:
     """Each pixel's distance from the nearest one outside the mask, or beyond the border."""
     framed = np.pad(mask, 1).astype(np.uint8)

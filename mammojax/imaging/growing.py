@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from mammojax.imaging.filters import blurred, depth, rim
+from mammojax.imaging.filters import blurred, depth, gradient, rim
 
 # In multiples of a seed's radius: how near another may lie, and how far its region may reach.
 _SEPARATION, _REACH = 1.0, 2.0
@@ -63,7 +63,7 @@ def _convergence(image: np.ndarray, weights: np.ndarray, radius: float) -> np.nd
     total, weights = (
         cv2.resize(part, size, interpolation=cv2.INTER_AREA) for part in (image * weights, weights)
     )
-    across, down = _gradient(blurred(total, 1) / (blurred(weights, 1) + 1e-4))
+    across, down = gradient(blurred(total, 1) / (blurred(weights, 1) + 1e-4))
     # The floor keeps rounding errors in a flat area from counting as directions.
     scale = weights / (cv2.magnitude(across, down) + 1e-4)
     rows, columns = np.mgrid[(slice(-int(2 * _RING), int(2 * _RING) + 1),) * 2]
@@ -75,10 +75,6 @@ def _convergence(image: np.ndarray, weights: np.ndarray, radius: float) -> np.nd
         for part, towards in ((across, kernel), (down, kernel.T))
     )
     return cv2.resize(np.asarray(response), image.shape[::-1], interpolation=cv2.INTER_CUBIC)
-
-
-def _gradient(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return cv2.Sobel(image, -1, 1, 0, scale=1 / 8), cv2.Sobel(image, -1, 0, 1, scale=1 / 8)
 
 
 def threshold_ladder(centres: np.ndarray, brightest: float) -> np.ndarray:
@@ -102,7 +98,7 @@ def grow_region(
     rows, columns = np.indices(patch.shape, np.float32)
     rows, columns = rows + (window[0].start - seed.row), columns + (window[1].start - seed.column)
     distance = np.hypot(rows, columns)
-    across, down = _gradient(patch)
+    across, down = gradient(patch)
     inward = -(across * columns + down * rows) / np.maximum(distance, 1)
     allowed = tissue[window] & (distance <= _REACH * seed.radius)
     # Where a region merely runs out of room, it has no edge.

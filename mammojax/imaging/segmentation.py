@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from mammojax.imaging.breast import breast_mask, pectoral_mask
 from mammojax.imaging.clustering import Histogram, fuzzy_centres, grey_histogram
+from mammojax.imaging.context import context_features
 from mammojax.imaging.filters import blurred, median_filter, resized_mask, rim, working_copy
 from mammojax.imaging.growing import Seed, find_seeds, grow_region, threshold_ladder
 from mammojax.imaging.texture import GLCM_FEATURES, RUN_FEATURES, texture_features
@@ -58,6 +59,10 @@ class Segmentation:
             for seed, region in zip(self.seeds, self.regions, strict=True)
         ]
         return np.reshape(rows, (-1, len(TEXTURE_FEATURES + SHAPE_FEATURES)))
+
+    def context(self) -> np.ndarray:
+        """(regions, `CONTEXT_FEATURES`): how each stands out from the tissue around it."""
+        return context_features(self.filtered, self.small, self.breast & ~self.muscle, self.seeds)
 
     def _texture(self, region: np.ndarray) -> np.ndarray:
         box = _box(region, margin=0)

@@ -14,7 +14,7 @@ from mammojax.data import load_dataset, loading
 from mammojax.data.readers.phantom import phantom
 from mammojax.errors import InputError
 from mammojax.estimators import RegionClassifier
-from mammojax.estimators.regions.classifier import _region_labels, _Regions
+from mammojax.estimators.regions import stages
 from mammojax.models.recipe import Recipe
 
 
@@ -56,12 +56,51 @@ def test_regions_are_labelled_by_the_lesions_they_hit():
     mask = np.zeros((100, 200), bool)
     mask[10:30, 100:140] = True
     hit, too_large, elsewhere = (0.2, 0.6, 0.15), (0.2, 0.6, 0.17), (0.6, 0.2, 0.04)
-    regions = _Regions(
-        np.array([0, 0, 0, 1, 2]), np.array([hit, too_large, elsewhere, hit, hit]), None
-    )
+    places = np.array([too_large, hit, hit, elsewhere, hit, hit])
+    regions = stages.Regions(np.array([0, 0, 0, 0, 1, 2]), places, None)
     targets = np.array([1, 1, 0])
-    assert _region_labels(regions, targets, [mask, None, mask & False]).tolist() == [1, 2, 2, -1, 0]
-    assert _region_labels(regions, targets, [None] * 3).tolist() == [1, 1, 1, 1, 0]
+    labels, marked = stages.region_labels(regions, targets, [mask, None, mask & False])
+    assert (labels.tolist(), marked.tolist()) == ([2, 1, -1, 2, -1, 0], [1])
+    labels, marked = stages.region_labels(regions, targets, [None] * 3)
+    assert (labels.tolist(), marked.tolist()) == ([1, 1, 1, 1, 1, 0], [])
+
+
+def test_a_film_is_judged_by_its_suspicious_regions():
+    film, chances = np.array([0, 0, 2]), np.array([0.9, 0.5, 0.2])
+    scores = np.array([[1, 0], [0, 1], [0.3, 0.7]])
+    pooled = stages.mean_by_odds(scores, chances, film, 3)
+    np.testing.assert_allclose(pooled, [[0.9, 0.1], [0.5, 0.5], [0.3, 0.7]], atol=1e-6)
+    odds = np.exp(stages.suspicion(chances, film, 3)[:, 0])
+    np.testing.assert_allclose(odds, [9, 0, 0.25], atol=1e-3)
+
+
+@pytest.mark.parametrize("marked", ["large small", "large", ""])
+def test_three_classes_are_learned_whichever_are_marked(marked):
+    rng, (rows, columns) = np.random.default_rng(1), np.indices((64, 64))
+    kinds = np.arange(36) % 3
+    y, radii = np.array(["large", "none", "small"])[kinds], np.array([12, 0, 5])[kinds]
+    centres = rng.uniform(22, 42, (36, 2, 1, 1))
+    masks = np.hypot(rows - centres[:, 0], columns - centres[:, 1]) < radii[:, None, None]
+    images = 0.5 + 0.1 * ndimage.gaussian_filter(rng.normal(size=masks.shape), (0, 1, 1))
+    images += 0.25 * masks
+    lesions = [mask if name in marked else None for mask, name in zip(masks, y, strict=True)]
+    model = RegionClassifier(LogisticRegression(), random_state=0)
+    model.fit(images[:27], y[:27], lesions=lesions[:27])
+    assert (model.detector_ is not None) == (marked == "large small")
+    np.testing.assert_allclose(model.predict_proba(images[27:]).sum(axis=1), 1)
+    assert model.score(images[27:], y[27:]) >= 8 / 9
+
+
+def test_a_rare_class_is_predicted_unless_the_shares_are_asked_for(crops):
+    images, y, masks = crops
+    rows = np.r_[0:16:2, 1, 3]
+
+    def fitted(class_weight):
+        model = RegionClassifier(LogisticRegression(), class_weight=class_weight, random_state=0)
+        return model.fit(images[rows], y[rows], lesions=masks[rows])
+
+    assert fitted("balanced").score(images[16:], y[16:]) == 1
+    assert fitted(None).predict_proba(images[rows])[:, 1].mean() == pytest.approx(0.2, abs=0.03)
 
 
 @pytest.mark.parametrize(
@@ -83,7 +122,7 @@ def test_learns_bright_or_dark_lesions_with_or_without_masks(crops, estimator, a
 def test_one_film_of_each_class_fits_and_gives_a_figure(crops):
     images, y, masks = (part[:2] for part in crops)
     model = RegionClassifier(LogisticRegression(), shape=False).fit(images, y, lesions=masks)
-    assert model.estimator_.n_features_in_ == 12
+    assert model.detector_.n_features_in_ == 12
     (figure,) = model.figures(images, None).values()
     assert len(figure.axes) == 2 * 5
     assert figure.axes[-1].collections

@@ -1,17 +1,13 @@
 """Classifying an image through its candidate regions."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-import cv2
 import numpy as np
-from scipy.special import softmax
 from sklearn.base import clone
-from sklearn.dummy import DummyClassifier
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state
+from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from mammojax.data.images.annotations import lesion_mask
@@ -21,57 +17,73 @@ from mammojax.estimators.bases.classifier import Classifier
 from mammojax.estimators.bases.image_network import as_images
 from mammojax.estimators.protocols import CountsParameters
 from mammojax.estimators.rbfnn import RBFNNClassifier
+from mammojax.estimators.regions import stages
+from mammojax.estimators.regions.stages import MASK_SIZE, UNLABELLED, Regions
 from mammojax.estimators.tags import TakesImages
 from mammojax.features.cached import cached_features
-from mammojax.imaging import MOST_REGIONS, SHAPE_FEATURES, TEXTURE_FEATURES, segment
+from mammojax.imaging import (
+    CONTEXT_FEATURES,
+    MOST_REGIONS,
+    SHAPE_FEATURES,
+    TEXTURE_FEATURES,
+    segment,
+)
 from mammojax.imaging.filters import rim
 from mammojax.selection.folds import grouped_splits
-from mammojax.selection.members import fit_member
+from mammojax.selection.members import parts_of
 from mammojax.selection.sklearn_private import HasMethods, StrOptions, check_parameters
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MASK_SIZE = 256
-# A region that hits a lesion has at most this many times its area.
-_LARGEST_HIT = 4
-_UNLABELLED = -1
+FEATURES = TEXTURE_FEATURES + SHAPE_FEATURES + CONTEXT_FEATURES
+# The RBF network's settings for regions. A few dozen lesions support only a smooth function.
+REGION_NETWORK: dict[str, Any] = {
+    "centres": 16,
+    "width": 4.0,
+    "ridge": 1.0,
+    "epochs": 5,
+    "learning_rate": 0.001,
+}
 _INNER_FOLDS = 3
-# The strength of the film stage's weights, which have few films to learn from.
-_FILM_C = 0.1
+# Fewer lesions than this teach nothing about their classes.
+_FEWEST_LESIONS = 10
 _FILMS_FOR_MODALITY, _FILMS_SHOWN = 32, 4
-
-
-class _Regions(NamedTuple):
-    """The candidates of several films, one to a row."""
-
-    film: np.ndarray
-    places: np.ndarray
-    features: np.ndarray
 
 
 class RegionClassifier(TakesImages, Classifier):
     """The pipeline of Madugula et al. 2025: segment, classify the regions, then the film.
 
-    Lesion annotations label the training films' regions, and play no part in a prediction. A
-    region that hits a lesion takes its film's class, and the film's other regions are background.
-    In a class with no marked lesion, such as normal, every region takes the class.
+    Lesion annotations label the training films' regions, and play no part in a prediction. One
+    copy of the estimator tells lesions from all other regions, and a second tells the lesions'
+    classes apart. A film's most suspicious region decides whether it has a lesion, and the
+    suspicious regions decide its class.
 
-    A logistic regression turns each film's highest and total region scores into its class. It
-    learns from scores given out of fold, by group. A film with no region scores the least.
+    If two classes or more have no marked lesion, their regions take their film's class, and one
+    copy learns all classes at once. A film is then judged by its highest and total scores.
+
+    Either way, logistic regressions turn those scores into probabilities. They learn from scores
+    given out of fold, by group. A film with no region scores the least.
 
     Args:
         estimator: classifies the regions' standardised features; by default, `RBFNNClassifier`.
         modality: "mammogram" (bright lesions), "ultrasound" (dark ones), or "auto": ultrasound if
             most marked lesions of the training images are darker than their surroundings.
-        shape: whether regions have `SHAPE_FEATURES` beside the paper's `TEXTURE_FEATURES`.
+        shape: whether regions have `SHAPE_FEATURES` and `CONTEXT_FEATURES` beside the paper's
+            `TEXTURE_FEATURES`.
+        class_weight: "balanced" gives the probabilities that would hold if all classes of film
+            were equally common, so that the rare ones are predicted too. None gives those at the
+            training set's shares.
         random_state: seed of the inner folds and the default estimator.
 
     Attributes:
         ultrasound_: whether the images are treated as ultrasound.
-        estimator_: fitted on the regions.
-        region_classes_: the places in `classes_` of its classes; one past the end is background.
-        combiner_: fitted on the films.
+        detector_: tells lesions (1) from other regions (0), or None.
+        estimator_: gives the regions' classes.
+        detector_classes_, region_classes_: what their class numbers stand for. The latter are
+            places in `classes_`; one past the end is background.
+        presence_: with a detector, gives the chance that a film is of a marked class.
+        combiner_: gives the films' classes; with a detector, only the marked ones.
     """
 
     __metadata_request__fit: ClassVar = {"groups": True, "lesions": True}
@@ -79,8 +91,12 @@ class RegionClassifier(TakesImages, Classifier):
         "estimator": [HasMethods(["fit"]), None],
         "modality": [StrOptions({"auto", "mammogram", "ultrasound"})],
         "shape": ["boolean"],
+        "class_weight": [StrOptions({"balanced"}), None],
         "random_state": ["random_state"],
     }
+    # For saved models that lack these.
+    class_weight: str | None = None
+    detector_: Any = None
 
     def __init__(
         self,
@@ -88,11 +104,13 @@ class RegionClassifier(TakesImages, Classifier):
         *,
         modality: str = "auto",
         shape: bool = True,
+        class_weight: str | None = "balanced",
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
         self.estimator = estimator
         self.modality = modality
         self.shape = shape
+        self.class_weight = class_weight
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None, lesions: Any = None) -> Self:
@@ -117,33 +135,65 @@ class RegionClassifier(TakesImages, Classifier):
         regions = self._regions(images)
         if not len(regions.film):
             raise InputError("No training image has a candidate region. Are the images blank?")
-        labels = _region_labels(regions, targets, lesions)
         self.scaler_ = StandardScaler().fit(regions.features)
-        features = self.scaler_.transform(regions.features)
+        regions = regions._replace(features=self.scaler_.transform(regions.features))
+        labels, marked = stages.region_labels(regions, targets, lesions)
+        weights = compute_sample_weight(self.class_weight, targets)
+        folds = [held_out for _, held_out in grouped_splits(targets, groups, _INNER_FOLDS, seed)]
+        region_groups = regions.film if groups is None else groups[regions.film]
+        estimator = self._region_estimator(seed)
 
-        def fit_on(rows: np.ndarray) -> tuple[Any, np.ndarray]:
-            rows = rows & (labels != _UNLABELLED)
-            own_groups = (regions.film if groups is None else groups[regions.film])[rows]
-            return self._fit_regions(features[rows], labels[rows], own_groups, seed)
+        def learn(labels: np.ndarray, fewest: int = 0) -> tuple[Any, np.ndarray, np.ndarray]:
+            """What `fit_regions` gives for all labelled regions, and every score out of fold."""
 
-        scores = np.zeros((len(labels), len(self.classes_) + 1))
-        for _, held_out in grouped_splits(targets, groups, _INNER_FOLDS, seed):
-            rows = np.isin(regions.film, held_out)
-            scores[rows] = self._scores(*fit_on(~rows), features[rows])
-        self.estimator_, self.region_classes_ = fit_on(np.ones(len(labels), bool))
-        # Clipping keeps a film unlike any other, such as one with no region, from seeming certain.
-        steps = MinMaxScaler(clip=True), StandardScaler(), LogisticRegression(C=_FILM_C)
-        self.combiner_ = make_pipeline(*steps).fit(_pooled(scores, regions, len(images)), targets)
-        counts = isinstance(self.estimator_, CountsParameters)
-        self.n_parameters_ = self.estimator_.n_parameters_ if counts else None
+            def fit_on(rows: np.ndarray) -> tuple[Any, np.ndarray]:
+                parts = regions.features, labels, region_groups
+                features, own, its_groups = (part[rows & (labels != UNLABELLED)] for part in parts)
+                return stages.fit_regions(estimator, features, own, its_groups, fewest)
+
+            scores = np.zeros((len(labels), len(self.classes_)))
+            for held_out in folds:
+                rows = np.isin(regions.film, held_out)
+                scores[rows] = self._scores(*fit_on(~rows), regions.features[rows])
+            return *fit_on(np.ones(len(labels), bool)), scores
+
+        films, is_lesion, has_lesion = len(images), *(np.isin(v, marked) for v in (labels, targets))
+        self.detector_ = self.presence_ = None
+        if len(marked) >= len(self.classes_) - 1 and is_lesion.any():
+            self.detector_, self.detector_classes_, found = learn(
+                np.where(labels == UNLABELLED, UNLABELLED, is_lesion)
+            )
+            self.estimator_, self.region_classes_, scores = learn(
+                np.where(is_lesion, labels, UNLABELLED), _FEWEST_LESIONS
+            )
+            suspicion = stages.suspicion(found[:, 1], regions.film, films)
+            self.presence_ = stages.fit_films(suspicion, has_lesion.astype(int), weights)
+            pooled = stages.mean_by_odds(scores, found[:, 1], regions.film, films)
+            self.combiner_ = stages.fit_films(*(v[has_lesion] for v in (pooled, targets, weights)))
+        else:
+            self.estimator_, self.region_classes_, scores = learn(labels)
+            pooled = stages.highest_and_total(scores, regions.film, films)
+            self.combiner_ = stages.fit_films(pooled, targets, weights)
+        parts = [
+            p for own in (self.detector_, self.estimator_) if own is not None for p in parts_of(own)
+        ]
+        counts = [part.n_parameters_ for part in parts if isinstance(part, CountsParameters)]
+        self.n_parameters_ = sum(filter(None, counts)) or None
         return self
 
-    def _regions(self, images: np.ndarray | ImageArray) -> _Regions:
+    def _region_estimator(self, seed: int) -> Any:
+        default = RBFNNClassifier(**REGION_NETWORK, random_state=seed)
+        estimator = default if self.estimator is None else clone(self.estimator)
+        if isinstance(estimator, RBFNNClassifier):
+            estimator.set_params(calibration_fraction=0.0)  # The film stage calibrates.
+        return estimator
+
+    def _regions(self, images: np.ndarray | ImageArray) -> Regions:
         def compute(batch: np.ndarray) -> np.ndarray:
-            width = 3 + len(TEXTURE_FEATURES + SHAPE_FEATURES)
-            tables = np.full((len(batch), MOST_REGIONS, width), np.nan, np.float32)
+            tables = np.full((len(batch), MOST_REGIONS, 3 + len(FEATURES)), np.nan, np.float32)
             for table, found in zip(tables, segment(batch, self.ultrasound_), strict=True):
-                table[: len(found.regions)] = np.hstack([found.places(), found.features()])
+                parts = found.places(), found.features(), found.context()
+                table[: len(found.regions)] = np.hstack(parts)
             return tables
 
         if isinstance(images, ImageArray):
@@ -153,40 +203,30 @@ class RegionClassifier(TakesImages, Classifier):
             tables = compute(images)
         film, rank = np.nonzero(~np.isnan(tables[:, :, 0]))
         places, features = np.split(tables[film, rank].astype(float), [3], axis=1)
-        return _Regions(film, places, features[:, : None if self.shape else len(TEXTURE_FEATURES)])
-
-    def _fit_regions(
-        self, features: np.ndarray, labels: np.ndarray, groups: np.ndarray, seed: int
-    ) -> tuple[Any, np.ndarray]:
-        """A fitted estimator, and the labels that its class numbers stand for."""
-        classes, targets = np.unique(labels, return_inverse=True)
-        if len(classes) < 2:
-            return DummyClassifier().fit([[0]], [0]), np.resize(classes, 1)
-        default = RBFNNClassifier(random_state=seed)
-        estimator = default if self.estimator is None else clone(self.estimator)
-        if isinstance(estimator, RBFNNClassifier):
-            estimator.set_params(calibration_fraction=0.0)  # The film stage calibrates.
-        return fit_member(estimator, features, targets, groups), classes
+        return Regions(film, places, features[:, : None if self.shape else len(TEXTURE_FEATURES)])
 
     def _scores(self, estimator: Any, classes: np.ndarray, features: np.ndarray) -> np.ndarray:
-        """(regions, film classes and background), each row summing to 1."""
-        scores = np.zeros((len(features), len(self.classes_) + 1))
-        if len(features) and hasattr(estimator, "predict_proba"):
-            scores[:, classes] = estimator.predict_proba(features)
-        elif len(features):
-            margins = estimator.decision_function(features)
-            margins = np.outer(margins, [0, 1]) if margins.ndim == 1 else margins
-            scores[:, classes] = softmax(margins, axis=1)
-        return scores
+        """(regions, film classes). What a row lacks of 1 went to the background."""
+        return stages.region_scores(estimator, classes, features, len(self.classes_) + 1)[:, :-1]
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """(samples, classes), in the order of `classes_`."""
         check_is_fitted(self, "combiner_")
         images = as_images(X)
-        regions = self._regions(images)
-        features = (regions.features - self.scaler_.mean_) / self.scaler_.scale_
+        (film, _, features), films = self._regions(images), len(images)
+        # A saved model may know only the first of the features.
+        features = (
+            features[:, : len(self.scaler_.mean_)] - self.scaler_.mean_
+        ) / self.scaler_.scale_
         scores = self._scores(self.estimator_, self.region_classes_, features)
-        return self.combiner_.predict_proba(_pooled(scores, regions, len(images)))
+        if self.detector_ is None:
+            return self.combiner_.predict_proba(stages.highest_and_total(scores, film, films))
+        chances = self._scores(self.detector_, self.detector_classes_, features)[:, 1]
+        present = self.presence_.predict_proba(stages.suspicion(chances, film, films))[:, -1:]
+        kinds = self.combiner_.predict_proba(stages.mean_by_odds(scores, chances, film, films))
+        probabilities = np.repeat(1 - present, len(self.classes_), axis=1)
+        probabilities[:, self.combiner_.classes_] = present * kinds
+        return probabilities
 
     def figures(self, X: Any, names: Sequence[str] | None = None) -> dict[str, "Figure"]:
         """Each stage on a few of the images, by caption."""
@@ -204,34 +244,9 @@ def _lesions_are_dark(images: np.ndarray | ImageArray, lesions: Any) -> bool:
     marked = np.flatnonzero([item is not None for item in lesions])
     votes = 0.0
     for film in marked[:: max(1, len(marked) // _FILMS_FOR_MODALITY)]:
-        inside = lesion_mask(lesions[film], _MASK_SIZE)
+        inside = lesion_mask(lesions[film], MASK_SIZE)
         around = rim(inside, 8)
         if around.any():
-            image = resize(np.asarray(images[[film]])[0], _MASK_SIZE, _MASK_SIZE)
+            image = resize(np.asarray(images[[film]])[0], MASK_SIZE, MASK_SIZE)
             votes += np.sign(image[around].mean() - image[inside].mean())
     return bool(votes > 0)
-
-
-def _region_labels(regions: _Regions, targets: np.ndarray, lesions: Any) -> np.ndarray:
-    """A class number for each region, one past the last for background, or `_UNLABELLED`."""
-    labels, is_marked = targets[regions.film], np.zeros(len(targets), bool)
-    for film, item in enumerate(lesions):
-        if item is None or not (mask := lesion_mask(item, _MASK_SIZE)).any():
-            continue
-        is_marked[film], rows = True, regions.film == film
-        _, parts, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
-        part = parts[tuple((regions.places[rows, :2] * _MASK_SIZE).astype(int).T)]
-        largest = _LARGEST_HIT * stats[part, cv2.CC_STAT_AREA] / mask.size
-        hits = (part > 0) & (regions.places[rows, 2] <= largest)
-        labels[rows] = np.where(hits, targets[film], targets.max() + 1)
-    # Where others of its class have marks, a film without any has a lesion in an unknown place.
-    labels[(~is_marked & np.isin(targets, targets[is_marked]))[regions.film]] = _UNLABELLED
-    return labels
-
-
-def _pooled(scores: np.ndarray, regions: _Regions, films: int) -> np.ndarray:
-    """Each film's highest and total score for each film class."""
-    highest, total = np.zeros((2, films, scores.shape[1] - 1))
-    np.maximum.at(highest, regions.film, scores[:, :-1])
-    np.add.at(total, regions.film, scores[:, :-1])
-    return np.hstack([highest, total])
