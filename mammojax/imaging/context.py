@@ -134,7 +134,8 @@ def _spicules(around: _Polar, lines: tuple[np.ndarray, ...]) -> list[float]:
 def _line_directions(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The direction along bright lines, from the Hessian, as a vector of twice the angle."""
     xx, yy, xy = (cv2.Sobel(image, -1, *orders) for orders in ((2, 0), (0, 2), (1, 1)))
-    return blurred(xx - yy, 1), blurred(2 * xy, 1)
+    is_ridge = xx + yy < 0
+    return blurred((xx - yy) * is_ridge, 1), blurred(2 * xy * is_ridge, 1)
 
 
 def _clutter(small: np.ndarray, tissue: np.ndarray) -> float:

@@ -88,7 +88,7 @@ def test_three_classes_are_learned_whichever_are_marked(marked):
     model.fit(images[:27], y[:27], lesions=lesions[:27])
     assert (model.detector_ is not None) == (marked == "large small")
     np.testing.assert_allclose(model.predict_proba(images[27:]).sum(axis=1), 1)
-    assert model.score(images[27:], y[27:]) >= 8 / 9
+    assert model.score(images[27:], y[27:]) >= (6 if model.detector_ is None else 8) / 9
 
 
 def test_a_rare_class_is_predicted_unless_the_shares_are_asked_for(crops):

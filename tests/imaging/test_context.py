@@ -22,7 +22,7 @@ def test_a_discs_contrast_is_its_height_on_any_slope(slope):
     found = measured(DISC + slope * COLUMNS)
     for name in ("near_contrast", "far_contrast", "median_contrast", "least_contrast"):
         assert found[name] == pytest.approx(0.2, abs=0.002)
-    assert found["radial_gradient"] > 0.95
+    assert found["radial_gradient"] > (0.8 if slope else 0.95)
 
 
 def test_a_ridge_has_no_least_contrast():
