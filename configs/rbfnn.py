@@ -16,10 +16,11 @@ def get_config() -> ConfigDict:
     config.models.rbfnn = {
         "estimator": "RBFNNClassifier",
         "image_size": 1024,
-        "regions": {"modality": "auto", "shape": True},
+        "regions": {"modality": "auto", "shape": True, "class_weight": "balanced"},
         "centres": 32,
         "kernel": "gaussian",
         "normalise": False,
+        "width": None,
         "ridge": 0.01,
         "epochs": 30,
         "batch_size": 128,

@@ -42,7 +42,7 @@ class RBFNNClassifier(TableNetworkClassifier):
         kernel: "gaussian", "multiquadric", "inverse_multiquadric" or "thin_plate".
         normalise: whether the hidden units are divided by their sum.
         width: multiplies the starting widths. Wider units give a smoother function, which suits
-            few samples of many noisy columns.
+            few samples of many noisy columns. None is 1, or 4 inside a `RegionClassifier`.
         ridge: added to the hidden units' covariance in the closed form, as a share of their
             variance.
         epochs: passes over the data.
@@ -70,12 +70,12 @@ class RBFNNClassifier(TableNetworkClassifier):
         "centres": [at_least(1)],
         "kernel": [StrOptions(set(KERNELS))],
         "normalise": ["boolean"],
-        "width": [Interval(Real, 0, None, closed="neither")],
+        "width": [Interval(Real, 0, None, closed="neither"), None],
         "ridge": [Interval(Real, 0, None, closed="neither")],
         "calibration_fraction": [Interval(Real, 0, 0.5, closed="both")],
     }
     _prediction_batch = 256
-    width = 1.0  # For saved models that lack it.
+    width: float | None = None  # For saved models that lack it.
     # `fit` does its own holding out, since the start too must not see those samples. Decay would
     # draw the centres to the origin.
     validation_fraction, patience, refit, weight_decay, schedule = 0.0, None, False, 0.0, "cosine"
@@ -86,7 +86,7 @@ class RBFNNClassifier(TableNetworkClassifier):
         *,
         kernel: str = "gaussian",
         normalise: bool = False,
-        width: float = 1.0,
+        width: float | None = None,
         ridge: float = 0.01,
         epochs: int = 30,
         batch_size: int | None = 128,
@@ -124,7 +124,7 @@ class RBFNNClassifier(TableNetworkClassifier):
     ) -> training.Variables:
         centres = _centres(inputs, targets, weights, self.centres, seed)
         nearest = np.sort(cdist(centres, centres), axis=1)[:, 1 : _NEIGHBOURS + 1]
-        widths = self.width * nearest.sum(axis=1) / max(1, nearest.shape[1])
+        widths = (self.width or 1) * nearest.sum(axis=1) / max(1, nearest.shape[1])
         hidden = {"centres": centres, "log_widths": np.log(np.where(widths > 0, widths, 1))}
         # With the identity for its output weights, the network gives its hidden units.
         count = len(centres)

@@ -65,3 +65,10 @@ def test_calibration_tempers_a_network_that_memorised_noise():
     ]
     tempered, raw = (m.fit(X[:600], y[:600]).predict_proba(X[600:]).max(1).mean() for m in models)
     assert tempered < raw - 0.1
+
+
+def test_width_multiplies_the_starting_widths():
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    models = [RBFNNClassifier(4, width=width, epochs=1, random_state=0) for width in (None, 3)]
+    plain, wide = (m.fit(X, X[:, 0] > 0).start_["params"]["hidden"]["log_widths"] for m in models)
+    np.testing.assert_allclose(np.exp(wide - plain), 3, rtol=1e-5)

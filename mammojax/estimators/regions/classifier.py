@@ -186,6 +186,7 @@ class RegionClassifier(TakesImages, Classifier):
         estimator = default if self.estimator is None else clone(self.estimator)
         if isinstance(estimator, RBFNNClassifier):
             estimator.set_params(calibration_fraction=0.0)  # The film stage calibrates.
+            estimator.set_params(width=estimator.width or REGION_NETWORK["width"])
         return estimator
 
     def _regions(self, images: np.ndarray | ImageArray) -> Regions:
