@@ -1,4 +1,8 @@
-"""Score the candidate regions on MIAS's masses: `python benchmarks/regions.py MIAS_FOLDER`.
+"""Score the chain on MIAS: `python benchmarks/regions.py MIAS_FOLDER [WORKDIR]`.
+
+Without a workdir, this scores the candidate regions on the masses. With that of a grouped run on
+whole films, it scores the run's predictions, for odd and even patients apart. The abnormal score
+is 1 - p(normal), and intervals come from 2,000 resamples of patients.
 
 A hit has its centroid inside the lesion's circle, and at most four times the circle's area. The
 settings were chosen on the odd-numbered patients. For comparison, `chance` keeps each region's
@@ -12,6 +16,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import print_header, print_row
+from scipy.stats import bootstrap
+from sklearn.metrics import recall_score
 
 from mammojax.data import read_image
 from mammojax.imaging import Segmentation, segment
@@ -46,7 +52,7 @@ def scored_masses(folder: Path) -> pd.DataFrame:
     )
 
 
-def main(folder: Path) -> None:
+def print_masses(folder: Path) -> None:
     masses = scored_masses(folder)
     odd = masses["patient"] % 2 == 1
     print_header("Patients", "Masses", "Hit", "By the first 3", "By chance", "Median Dice of hits")
@@ -58,5 +64,35 @@ def main(folder: Path) -> None:
     print(f"\nAt most {masses['candidates'].max()} candidates a film.")
 
 
+def abnormal_auc(films: pd.DataFrame) -> str:
+    """With its 95% interval."""
+    patients = np.stack(list(films.groupby("number").indices.values()))
+    scores, abnormal = 1 - films["p_normal"].to_numpy(), (films["label"] != "normal").to_numpy()
+
+    def auc(chosen: np.ndarray) -> float:
+        rows = patients[chosen].ravel()
+        ill, well = (scores[rows][abnormal[rows] == side] for side in (True, False))
+        return (np.sign(ill[:, None] - well).mean() + 1) / 2
+
+    everyone = np.arange(len(patients))
+    spread = bootstrap((everyone,), auc, n_resamples=2000, method="percentile", random_state=0)
+    return "{:.2f} ({:.2f}-{:.2f})".format(auc(everyone), *spread.confidence_interval)
+
+
+def print_films(workdir: Path) -> None:
+    table = pd.read_csv(workdir / "predictions.csv").query("repeat == 0")
+    table["number"] = (table["id"].str.extract(r"mdb(\d{3})")[0].astype(int) + 1) // 2
+    recalls = "Recall: normal, benign, malignant"
+    print_header("Model", "Abnormal AUC, all", "Odd", "Even", recalls)
+    for model, films in table.groupby("model", sort=False):
+        odd, classes = films["number"] % 2 == 1, ["normal", "benign", "malignant"]
+        found = recall_score(films["label"], films["predicted"], labels=classes, average=None)
+        aucs = map(abnormal_auc, (films, films[odd], films[~odd]))
+        print_row(f"`{model}`", *aucs, ", ".join(f"{share:.2f}" for share in found))
+
+
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    if len(sys.argv) > 2:
+        print_films(Path(sys.argv[2]))
+    else:
+        print_masses(Path(sys.argv[1]))

@@ -3,8 +3,8 @@
 python main.py --config=configs/papers/madugula2025.py --data=MIAS_FOLDER [--config.protocol=paper]
 
 The paper gives no settings, so these are ours. `rbfnn`, XGBoost and the SVM classify the same
-regions by the paper's texture. `rbfnn_context` adds our measures of shape, contrast, margin and
-spiculation. The CNN sees whole mammograms.
+regions by the paper's texture. `rbfnn_context` adds our measures of shape, contrast, margin,
+spiculation and calcification. The CNN sees whole mammograms.
 """
 
 from ml_collections import ConfigDict

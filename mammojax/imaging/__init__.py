@@ -1,6 +1,7 @@
 """Array in, array out: the stages from a mammogram to candidate regions and their texture."""
 
 from mammojax.imaging.breast import breast_mask, pectoral_mask
+from mammojax.imaging.calcifications import calcification_score
 from mammojax.imaging.clustering import (
     Histogram,
     fuzzy_centres,
@@ -30,6 +31,7 @@ __all__ = [
     "Seed",
     "Segmentation",
     "breast_mask",
+    "calcification_score",
     "chicken_swarm",
     "context_features",
     "find_seeds",

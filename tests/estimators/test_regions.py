@@ -57,7 +57,7 @@ def test_regions_are_labelled_by_the_lesions_they_hit():
     mask[10:30, 100:140] = True
     hit, too_large, elsewhere = (0.2, 0.6, 0.15), (0.2, 0.6, 0.17), (0.6, 0.2, 0.04)
     places = np.array([too_large, hit, hit, elsewhere, hit, hit])
-    regions = stages.Regions(np.array([0, 0, 0, 0, 1, 2]), places, None)
+    regions = stages.Regions(np.array([0, 0, 0, 0, 1, 2]), places, None, None)
     targets = np.array([1, 1, 0])
     labels, marked = stages.region_labels(regions, targets, [mask, None, mask & False])
     assert (labels.tolist(), marked.tolist()) == ([2, 1, -1, 2, -1, 0], [1])
@@ -70,8 +70,9 @@ def test_a_film_is_judged_by_its_suspicious_regions():
     scores = np.array([[1, 0], [0, 1], [0.3, 0.7]])
     pooled = stages.mean_by_odds(scores, chances, film, 3)
     np.testing.assert_allclose(pooled, [[0.9, 0.1], [0.5, 0.5], [0.3, 0.7]], atol=1e-6)
-    odds = np.exp(stages.suspicion(chances, film, 3)[:, 0])
-    np.testing.assert_allclose(odds, [9, 0, 0.25], atol=1e-3)
+    signs = stages.suspicion(chances, stages.Regions(film, None, None, np.c_[[2, 2, 5]]), 3)
+    np.testing.assert_allclose(np.exp(signs[:, 0]), [9, 0, 0.25], atol=1e-3)
+    assert signs[:, 1].tolist() == [2, 0, 5]
 
 
 @pytest.mark.parametrize("marked", ["large small", "large", ""])

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mammojax.imaging import CONTEXT_FEATURES, Seed, context_features
+from mammojax.imaging import CONTEXT_FEATURES, Seed, calcification_score, context_features
 from mammojax.imaging.filters import blurred, working_copy
 
 ROWS, COLUMNS = np.indices((512, 512)) - 256.5
@@ -54,3 +54,19 @@ def test_the_other_breast_measures_the_same():
 def test_no_seed_gives_no_row():
     image = np.zeros((256, 256), np.float32)
     assert context_features(image, image, image > 0, []).shape == (0, len(CONTEXT_FEATURES))
+
+
+def test_clustered_spots_score_and_dust_or_vessels_do_not():
+    film = 0.5 + 0.005 * np.random.default_rng(0).normal(size=DISC.shape)
+    breast = np.ones((256, 256), bool)
+
+    def score(rows, columns):
+        marked = film.copy()
+        marked[rows, columns] += 0.2
+        return calcification_score(marked, breast)
+
+    plain, offsets = score([], []), np.array([[0, 9, -8, 12, -11, 3], [0, 7, 10, -9, -6, 16]])
+    assert score(*(256 + offsets)) > 3 * plain > 0
+    assert score(*(256 + 12 * offsets)) < 1.3 * plain
+    assert score(slice(None), 256) < 1.3 * plain
+    assert calcification_score(film * 0, breast) == calcification_score(film, ~breast) == 0

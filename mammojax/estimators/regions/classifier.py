@@ -26,6 +26,7 @@ from mammojax.imaging import (
     MOST_REGIONS,
     SHAPE_FEATURES,
     TEXTURE_FEATURES,
+    calcification_score,
     segment,
 )
 from mammojax.imaging.filters import rim
@@ -70,7 +71,7 @@ class RegionClassifier(TakesImages, Classifier):
         modality: "mammogram" (bright lesions), "ultrasound" (dark ones), or "auto": ultrasound if
             most marked lesions of the training images are darker than their surroundings.
         shape: whether regions have `SHAPE_FEATURES` and `CONTEXT_FEATURES` beside the paper's
-            `TEXTURE_FEATURES`.
+            `TEXTURE_FEATURES`, and mammograms a `calcification_score` beside the detector's.
         class_weight: "balanced" gives the probabilities that would hold if all classes of film
             were equally common, so that the rare ones are predicted too. None gives those at the
             training set's shares.
@@ -166,7 +167,7 @@ class RegionClassifier(TakesImages, Classifier):
             self.estimator_, self.region_classes_, scores = learn(
                 np.where(is_lesion, labels, UNLABELLED), _FEWEST_LESIONS
             )
-            suspicion = stages.suspicion(found[:, 1], regions.film, films)
+            suspicion = stages.suspicion(found[:, 1], regions, films)
             self.presence_ = stages.fit_films(suspicion, has_lesion.astype(int), weights)
             pooled = stages.mean_by_odds(scores, found[:, 1], regions.film, films)
             self.combiner_ = stages.fit_films(*(v[has_lesion] for v in (pooled, targets, weights)))
@@ -191,10 +192,12 @@ class RegionClassifier(TakesImages, Classifier):
 
     def _regions(self, images: np.ndarray | ImageArray) -> Regions:
         def compute(batch: np.ndarray) -> np.ndarray:
-            tables = np.full((len(batch), MOST_REGIONS, 3 + len(FEATURES)), np.nan, np.float32)
-            for table, found in zip(tables, segment(batch, self.ultrasound_), strict=True):
+            tables = np.full((len(batch), MOST_REGIONS, 4 + len(FEATURES)), np.nan, np.float32)
+            segmentations = segment(batch, self.ultrasound_)
+            for table, image, found in zip(tables, batch, segmentations, strict=True):
                 parts = found.places(), found.features(), found.context()
-                table[: len(found.regions)] = np.hstack(parts)
+                table[: len(found.regions), :-1] = np.hstack(parts)
+                table[:, -1] = 0 if self.ultrasound_ else calcification_score(image, found.breast)
             return tables
 
         if isinstance(images, ImageArray):
@@ -203,8 +206,10 @@ class RegionClassifier(TakesImages, Classifier):
         else:
             tables = compute(images)
         film, rank = np.nonzero(~np.isnan(tables[:, :, 0]))
-        places, features = np.split(tables[film, rank].astype(float), [3], axis=1)
-        return Regions(film, places, features[:, : None if self.shape else len(TEXTURE_FEATURES)])
+        places, features, of_film = np.split(tables[film, rank].astype(float), [3, -1], axis=1)
+        if self.shape:
+            return Regions(film, places, features, of_film)
+        return Regions(film, places, features[:, : len(TEXTURE_FEATURES)], of_film[:, :0])
 
     def _scores(self, estimator: Any, classes: np.ndarray, features: np.ndarray) -> np.ndarray:
         """(regions, film classes). What a row lacks of 1 went to the background."""
@@ -214,7 +219,8 @@ class RegionClassifier(TakesImages, Classifier):
         """(samples, classes), in the order of `classes_`."""
         check_is_fitted(self, "combiner_")
         images = as_images(X)
-        (film, _, features), films = self._regions(images), len(images)
+        regions, films = self._regions(images), len(images)
+        film, features = regions.film, regions.features
         # A saved model may know only the first of the features.
         features = (
             features[:, : len(self.scaler_.mean_)] - self.scaler_.mean_
@@ -223,7 +229,7 @@ class RegionClassifier(TakesImages, Classifier):
         if self.detector_ is None:
             return self.combiner_.predict_proba(stages.highest_and_total(scores, film, films))
         chances = self._scores(self.detector_, self.detector_classes_, features)[:, 1]
-        present = self.presence_.predict_proba(stages.suspicion(chances, film, films))[:, -1:]
+        present = self.presence_.predict_proba(stages.suspicion(chances, regions, films))[:, -1:]
         kinds = self.combiner_.predict_proba(stages.mean_by_odds(scores, chances, film, films))
         probabilities = np.repeat(1 - present, len(self.classes_), axis=1)
         probabilities[:, self.combiner_.classes_] = present * kinds

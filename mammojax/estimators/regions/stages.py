@@ -33,6 +33,8 @@ class Regions(NamedTuple):
     film: np.ndarray
     places: np.ndarray
     features: np.ndarray
+    film_features: np.ndarray
+    """Those of the region's whole film, none negative."""
 
 
 def region_labels(
@@ -108,9 +110,11 @@ def highest_and_total(scores: np.ndarray, film: np.ndarray, films: int) -> np.nd
     return np.hstack([highest, total])
 
 
-def suspicion(chances: np.ndarray, film: np.ndarray, films: int) -> np.ndarray:
-    """(films, 1): the log odds that a film's likeliest region is a lesion."""
-    return _log_odds(highest_and_total(chances[:, None], film, films)[:, :1])
+def suspicion(chances: np.ndarray, regions: Regions, films: int) -> np.ndarray:
+    """The log odds that each film's likeliest region is a lesion, then the film's own features."""
+    signs = np.column_stack([chances, regions.film_features])
+    highest = highest_and_total(signs, regions.film, films)[:, : signs.shape[1]]
+    return np.column_stack([_log_odds(highest[:, 0]), highest[:, 1:]])
 
 
 def mean_by_odds(
