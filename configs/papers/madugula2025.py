@@ -27,5 +27,6 @@ def get_config() -> ConfigDict:
     for name, entry in REGION_MODELS.items():
         regions = {"modality": "auto", "shape": name == "rbfnn_context", "class_weight": "balanced"}
         config.models[name] = {"image_size": 1024, "regions": regions, **entry}
-    config.models.cnn = load_config("cnn").models.cnn.to_dict() | {"epochs": 10}
+    cnn = load_config("cnn").models.cnn.to_dict()
+    config.models.cnn = cnn | {"epochs": 10, "class_weight": "balanced"}
     return config
