@@ -16,6 +16,8 @@ IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 HALVES = (0.5, 0.5, 0.5)
 
 Pair = tuple[int, int]
+# A kernel or a gain, and a bias.
+Affine = tuple[jax.Array, jax.Array]
 # By tensor name. The first axis counts a layer's outputs, as in PyTorch.
 Shapes = Mapping[str, tuple[int, ...]]
 
@@ -124,28 +126,48 @@ class Backbone(nn.Module):
     @nn.nowrap
     def layer_norm(self, name: str, x: jax.Array) -> jax.Array:
         """Over the last axis, in float32."""
-        gain, bias = (self.tensor(f"{name}.{part}", x.shape[-1]) for part in ("weight", "bias"))
-        return standardize(x, self.epsilon) * gain + bias
+        return normalized(x, self.norm_weights(name, x.shape[-1]), self.epsilon)
+
+    @nn.nowrap
+    def norm_weights(self, name: str, features: int) -> Affine:
+        return self.tensor(f"{name}.weight", features), self.tensor(f"{name}.bias", features)
 
     @nn.nowrap
     def linear(self, name: str, x: jax.Array, features: int) -> jax.Array:
-        return self.wide_linear(name, x, features).astype(x.dtype)
+        return dense(x, self.linear_weights(name, x.shape[-1], features, x.dtype)).astype(x.dtype)
 
     @nn.nowrap
-    def wide_linear(self, name: str, x: jax.Array, features: int) -> jax.Array:
-        """Multiplies in the dtype of `x`, and gives float32."""
-        kernel = self.tensor(f"{name}.weight", features, x.shape[-1])
-        y = product(x.reshape(-1, x.shape[-1]), self.once(name, lambda: kernel.T.astype(x.dtype)))
-        return (y + self.tensor(f"{name}.bias", features)).reshape(*x.shape[:-1], features)
+    def linear_weights(self, name: str, inputs: int, features: int, dtype: Any) -> Affine:
+        kernel = self.tensor(f"{name}.weight", features, inputs)
+        bias = self.tensor(f"{name}.bias", features)
+        return self.once(name, lambda: kernel.T.astype(dtype)), bias
 
     @nn.nowrap
     def tensor(self, name: str, *shape: int) -> jax.Array:
+        # `param` traces its initialiser for the shape, which for a transformer takes longer than
+        # tracing the network.
+        if (
+            self.has_variable("params", name)
+            and (own := self.get_variable("params", name)).shape == shape
+        ):
+            return own
         return self.param(name, nn.initializers.normal(0.02), shape)
 
 
 def product(left: jax.Array, right: jax.Array) -> jax.Array:
     """With a float32 result, for which a CPU multiplies bfloat16 twice as fast."""
     return jnp.matmul(left, right, preferred_element_type=jnp.promote_types(left.dtype, "float32"))
+
+
+def dense(x: jax.Array, weights: Affine) -> jax.Array:
+    """Multiplies in the kernel's dtype, and gives float32."""
+    kernel, bias = weights
+    y = product(x.reshape(-1, x.shape[-1]).astype(kernel.dtype), kernel) + bias
+    return y.reshape(*x.shape[:-1], -1)
+
+
+def normalized(x: jax.Array, weights: Affine, epsilon: float) -> jax.Array:
+    return standardize(x, epsilon) * weights[0] + weights[1]
 
 
 def standardize(x: jax.Array, epsilon: float) -> jax.Array:

@@ -1,6 +1,7 @@
 """Vision transformers: ViT (Dosovitskiy et al. 2021), and DINOv2 (Oquab et al. 2024) with or
 without registers (Darcet et al. 2024)."""
 
+import functools
 import math
 from typing import Any
 
@@ -10,7 +11,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from mammojax.networks.backbones.base import Backbone, Shapes, gelu, numbered, product, standardize
+from mammojax.networks.backbones.base import (
+    Backbone,
+    Shapes,
+    dense,
+    gelu,
+    normalized,
+    numbered,
+    product,
+    standardize,
+)
 from mammojax.platforms import by_platform
 
 _PROJECTION = "embeddings.patch_embeddings.projection"
@@ -76,7 +86,8 @@ class VisionTransformer(Backbone):
         x = jnp.hstack([leading.repeat(batch, axis=0), x.reshape(batch, -1, width)])
         tokens = []
         for layer in range(self.depth):
-            x = self._block(f"encoder.layer.{layer}", x, dtype)
+            weights = self._block_weights(f"encoder.layer.{layer}", dtype)
+            x = _block(x, weights, self.heads, self.gated, self.epsilon)
             if layer + 1 in self.taps:
                 tokens.append(standardize(x[:, -rows * columns :], self.epsilon))
         x = self.layer_norm("layernorm", x)
@@ -84,31 +95,26 @@ class VisionTransformer(Backbone):
         return jnp.concatenate(tokens, axis=-1).reshape(batch, rows, columns, -1)
 
     @nn.nowrap
-    def _block(self, name: str, x: jax.Array, dtype: jnp.dtype) -> jax.Array:
-        """The two branches compute in `dtype`, and add up in float32."""
-        for number, branch in ((1, self._attention), (2, self._mlp)):
-            y = branch(name, self.layer_norm(f"{name}.norm{number}", x).astype(dtype))
+    def _block_weights(self, name: str, dtype: jnp.dtype) -> dict[str, Any]:
+        width, hidden = self.width, self.hidden
+        linears = {
+            "query": ("attention.attention.query", width, width),
+            "key": ("attention.attention.key", width, width),
+            "value": ("attention.attention.value", width, width),
+            "output": ("attention.output.dense", width, width),
+            "fc1": ("mlp.fc1", width, hidden * (1 + self.gated)),
+            "fc2": ("mlp.fc2", hidden, width),
+        }
+        weights: dict[str, Any] = {
+            own: self.linear_weights(f"{name}.{part}", inputs, features, dtype)
+            for own, (part, inputs, features) in linears.items()
+        }
+        for number in (1, 2):
+            weights[f"norm{number}"] = self.norm_weights(f"{name}.norm{number}", width)
             if self.layer_scale:
-                y *= self.tensor(f"{name}.layer_scale{number}.lambda1", self.width)
-            x += y
-        return x
-
-    @nn.nowrap
-    def _attention(self, name: str, x: jax.Array) -> jax.Array:
-        query, key, value = (
-            self.linear(f"{name}.attention.attention.{part}", x, self.width).reshape(
-                *x.shape[:2], self.heads, -1
-            )
-            for part in ("query", "key", "value")
-        )
-        y = by_platform(query, key, value, default=jax.nn.dot_product_attention, cpu=_head_by_head)
-        return self.wide_linear(f"{name}.attention.output.dense", y.reshape(x.shape), self.width)
-
-    @nn.nowrap
-    def _mlp(self, name: str, x: jax.Array) -> jax.Array:
-        y = self.wide_linear(f"{name}.mlp.fc1", x, self.hidden * (1 + self.gated))
-        y = nn.silu(y[..., : self.hidden]) * y[..., self.hidden :] if self.gated else gelu(y)
-        return self.wide_linear(f"{name}.mlp.fc2", y.astype(x.dtype), self.width)
+                scale = self.tensor(f"{name}.layer_scale{number}.lambda1", width)
+                weights[f"scale{number}"] = scale
+        return weights
 
     @nn.nowrap
     def _positions(self, table: jax.Array, rows: int, columns: int) -> jax.Array:
@@ -129,6 +135,25 @@ class VisionTransformer(Backbone):
             return jnp.einsum("ri,cj,ijw->rcw", down, across, grid)
 
         return self.once(_POSITIONS, resized)
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+def _block(
+    x: jax.Array, weights: dict[str, Any], heads: int, gated: bool, epsilon: float
+) -> jax.Array:
+    """Traced once for all blocks. It multiplies in the kernels' dtype, and adds in float32."""
+    y, dtype = normalized(x, weights["norm1"], epsilon), weights["query"][0].dtype
+    parts = (
+        dense(y, weights[part]).astype(dtype).reshape(*x.shape[:2], heads, x.shape[2] // heads)
+        for part in ("query", "key", "value")
+    )
+    y = by_platform(*parts, default=jax.nn.dot_product_attention, cpu=_head_by_head)
+    x += dense(y.reshape(x.shape), weights["output"]) * weights.get("scale1", 1)
+    y = dense(normalized(x, weights["norm2"], epsilon), weights["fc1"])
+    if gated:
+        gate, y = jnp.split(y, 2, axis=-1)
+    y = nn.silu(gate) * y if gated else gelu(y)
+    return x + dense(y, weights["fc2"]) * weights.get("scale2", 1)
 
 
 def _head_by_head(query: jax.Array, key: jax.Array, value: jax.Array) -> jax.Array:
