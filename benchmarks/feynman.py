@@ -4,8 +4,8 @@ Each equation gives 500 samples to learn from, and 500 more to test on. The cloc
 for fitting and for the formula. A formula is short if it has at most 1.5 times the equation's
 operations.
 
-- `listed`: the 25 `EQUATIONS`, by `KANRegressor()` and `formula`. Recovered means short, reported
-  as exact, and with a test error below 1e-9 of the spread.
+- `listed`: the 25 `EQUATIONS`, by `KANRegressor(2, grid_sizes=5)` and `formula`. Recovered means
+  short, reported as exact, and with a test error below 1e-9 of the spread.
 - `others`: the same for `OTHERS`, which have other forms, names and ranges.
 - `pykan`: the 25, by pykan with three sums and two multiplication nodes in a hidden layer: LBFGS
   with its sparsity penalty, `prune`, LBFGS, `auto_symbolic`, LBFGS. It works in float32 and snaps
@@ -96,7 +96,7 @@ def samples(text: str, ranges: Ranges) -> tuple[sympy.Expr, list[str], np.ndarra
 def ours(X: np.ndarray, y: np.ndarray, names: list[str]) -> tuple[sympy.Expr, bool]:
     from mammojax.estimators import KANRegressor
 
-    formula = KANRegressor(random_state=0).fit(X, y).formula(X, y, names)
+    formula = KANRegressor(2, grid_sizes=5, random_state=0).fit(X, y).formula(X, y, names)
     return formula.expression, formula.exact
 
 

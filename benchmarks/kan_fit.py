@@ -4,6 +4,9 @@ Both train a network with one hidden layer of 16 on the same five folds, each in
 no cache of compilations. The clock covers scaling, fitting and predicting, and not the imports.
 Both make 200 full-batch passes with Adam and no validation set; pykan runs with `.speed()` and
 without grid updates. `defaults` is `KANClassifier()`, which makes fewer passes, so it has no ratio.
+
+`python benchmarks/kan_fit.py regressor` times a new process's first `KANRegressor()` on all 569
+rows, where the first column is predicted from the other 29.
 """
 
 import contextlib
@@ -85,6 +88,15 @@ def measure(name: str) -> list[float]:
     return [seconds, accuracy_score(y, p > 0.5), roc_auc_score(y, p), log_loss(y, p)]
 
 
+def time_regressor() -> float:
+    from mammojax.estimators import KANRegressor
+
+    table = np.asarray(load_dataset("wdbc").inputs.values)
+    start = time.perf_counter()
+    KANRegressor(random_state=0).fit(table[:, 1:], table[:, 0])
+    return time.perf_counter() - start
+
+
 def main() -> None:
     print_setting("pykan", "torch")
     runs = {name: [] for name in list(CONTENDERS)[: 3 if has("pykan") and torch_device() else 2]}
@@ -101,4 +113,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    print(json.dumps(measure(sys.argv[1]))) if sys.argv[1:] else main()
+    if sys.argv[1:] == ["regressor"]:
+        print(f"{time_regressor():.2f} s")
+    else:
+        print(json.dumps(measure(sys.argv[1]))) if sys.argv[1:] else main()

@@ -16,7 +16,7 @@ MOST_TERMS = 200
 
 def count_terms(layers: list[Curves], live: list[np.ndarray]) -> int:
     """In all outputs' formulas. A hidden node's is repeated on each edge that leaves it."""
-    terms = np.zeros(layers[0].in_features)
+    terms: np.ndarray = np.zeros(layers[0].in_features)
     for curves, edges in zip(layers, live, strict=True):
         ends = node_of_each_sum(curves.out_features, curves.products)
         terms = np.bincount(ends, (1 + terms) @ edges)

@@ -70,7 +70,6 @@ class Beam:
         columns -= (columns @ self.known) @ self.known.T
         left = np.einsum("ij,ij->i", columns, columns)
         columns *= np.where(left > _DEPENDENT**2 * sizes, left**-0.5, 0)[:, None]
-        np.nan_to_num(columns, copy=False)
         sums = [self._sum(())]
         while sums := self._extended(sums, pool.terms, columns, width):
             outlines = {frozenset(term.outline for term in s.terms): s for s in reversed(sums)}

@@ -122,16 +122,17 @@ class Pools:
         """Those that are defined on every sample."""
         distinct = list(dict.fromkeys(terms))
         columns = np.reshape([column(t, self.inputs) for t in distinct], (-1, self.inputs.shape[1]))
-        is_sound = (np.abs(columns) < 1e100).all(axis=1)
-        return Pool(list(itertools.compress(distinct, is_sound)), columns[is_sound])
+        sound = np.flatnonzero((np.abs(columns) < 1e100).all(axis=1))
+        return Pool([distinct[i] for i in sound], columns[sound])
 
     def _monomials(self, most: int, highest: int = 2) -> list[Monomial]:
         """Up to the greatest degree at which there are at most `most`. Powers may be negative."""
         found: list[Monomial] = []
         for degree in range(1, highest * len(self.core) + 1):
             more = list(_of_degree(self.core, degree, highest))
-            if len(found) + len(more) > most and degree > 2:
-                break
+            if len(found) + len(more) > most:
+                # However many the inputs, their squares and products stay.
+                return found + [m for m in more if degree == 2 and all(p > 0 for _, p in m)]
             found += more
         return found
 
