@@ -88,7 +88,7 @@ class CNN(ImageNetwork):
 
     @nn.compact
     def embed(self, maps: jax.Array) -> jax.Array:
-        x = maps.reshape(len(maps), -1)
+        x = maps.reshape(maps.shape[0], -1)
         if self.dense is None:
             return x.astype(jnp.float32)
         # Flax's default, a truncated normal, is slow to draw for millions of weights.

@@ -21,7 +21,7 @@ class Transfer(ImageNetwork):
 
     def embed(self, maps: jax.Array) -> jax.Array:
         maps = maps.astype("float32")
-        return self.backbone.pool(maps) if self.pooled else maps.reshape(len(maps), -1)
+        return self.backbone.pool(maps) if self.pooled else maps.reshape(maps.shape[0], -1)
 
     @nn.compact
     def classify(self, features: jax.Array, train: bool) -> jax.Array:

@@ -59,7 +59,7 @@ def lbfgs(
         steps: at most.
         tolerance: stop once 20 steps lower the loss by less than this share of it.
     """
-    params, value, taken, reason = _minimise(loss, params, args, steps, tolerance)
+    params, value, taken, reason = _minimise(loss, params, args, int(steps), float(tolerance))
     if not jnp.isfinite(value):
         raise TrainingError("L-BFGS cannot start: the loss is NaN or infinite.")
     best = Minimum(params, float(value), int(taken))
