@@ -1,6 +1,6 @@
 """The Poisson recipe of colab/layers.ipynb beside tanh MLPs, in equal processor time.
 
-    python benchmarks/poisson.py [SEEDS]
+python benchmarks/poisson.py [SEEDS]
 """
 
 import json

@@ -41,8 +41,10 @@ def test_your_own_images(scans, seeded_weights, tmp_path):
 
 
 def test_layers(tmp_path):
-    shown = "coarse_error, fine_error, rbf_error, formula.expression"
-    coarse, fine, rbf, *formula = execute("layers", tmp_path, shown)
+    poisson = "kan_error, solve(mlp, solution, steps=200)[0]"
+    shown = f"{poisson}, coarse_error, fine_error, rbf_error, formula.expression"
+    kan, mlp, coarse, fine, rbf, *formula = execute("layers", tmp_path, shown)
+    assert float(kan) < min(float(mlp), 1e-5)
     assert float(fine) < float(coarse) < 0.1
     assert float(rbf) < 0.2
     assert " ".join(formula) == "exp(y**2 + sin(pi*x))"

@@ -41,7 +41,7 @@ SMALL_BACKBONES = {
     "VGG": {"depths": (1, 1), "widths": (32, 32)},
     "DenseNet": {"depths": (1, 1)},
     "InceptionV3": {},
-    "EfficientNet": {"depths": (1, 1), "widths": (16, 24)},
+    "EfficientNet": {"depths": (1,) * 7},
     "ConvNeXt": {"depths": (1, 1), "widths": (32, 64)},
     "VisionTransformer": {"depth": 1},
 }

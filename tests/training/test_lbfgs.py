@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import jax.numpy as jnp
 import pytest
@@ -28,3 +30,9 @@ def test_a_kink_fails_the_line_search():
 def test_a_gradient_that_is_not_finite_ends_the_search_at_its_lowest_point():
     best = lbfgs(lambda p: jnp.sqrt(jnp.sum(p**2)) + p.sum(), jnp.zeros(2))
     assert (best.reason, best.loss) == ("not finite", 0)
+
+
+def test_it_imports_with_jax_flax_and_optax_alone():
+    code = "import sys, mammojax.training.lbfgs, mammojax.layers.nnx; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"joblib", "pandas", "platformdirs", "sklearn", "sympy", "cv2"} & set(loaded)
