@@ -46,7 +46,6 @@ def test_a_loss_is_level_only_once_it_neither_falls_nor_rises():
 
 def test_every_claim_has_a_model_with_the_arm_that_it_describes():
     for paper in PAPERS:
-        assert paper.headline in paper.tables[0].claims
         for table in paper.tables:
             arms = {m: own for trial in table.trials for m, own in results.arms_of(trial).items()}
             assert all(table.described in arms[model] for model in table.claims)

@@ -27,12 +27,9 @@ class Table(NamedTuple):
 
 
 class Paper(NamedTuple):
-    """`headline` is the model, in the first table, that stands for the paper."""
-
     name: str
     title: str
     metric: str
-    headline: str
     remark: str
     tables: list[Table]
 
@@ -77,7 +74,6 @@ PAPERS = [
         "zaylaa2024",
         "Zaylaa and Kourtian 2024",
         "accuracy",
-        "svm",
         "The paper describes WDBC and a 70/30 split. Its accuracies equal 679, 671, 666 and 665 "
         "out of 699, the size of the original Wisconsin table, so both tables are run.",
         [
@@ -89,7 +85,6 @@ PAPERS = [
         "kande2025",
         "Kande et al. 2025",
         "accuracy",
-        "mammogram_cnn",
         "The paper states no split, so `paper` is 80/20 by image. It states no class balance, "
         "early stopping or schedule either, so its CNNs train to the last epoch at one rate. The "
         "backbones are frozen under a logistic regression, at 128 x 128, and see no augmentation. "
@@ -117,7 +112,6 @@ PAPERS = [
         "almuttaki2025",
         "Al Muttaki et al. 2025",
         "auc",
-        "hybrid",
         "The paper describes augmenting Mammogram Mastery's 745 images to 9,685, and then an "
         "80/20 split, which is `leaky_augment_first`. The size of its kNN fits 596 originals, "
         "which is `paper`. It describes two hybrids and gives one figure, which stands beside "
@@ -142,7 +136,6 @@ PAPERS = [
         "madugula2025",
         "Madugula et al. 2025",
         "accuracy",
-        "rbfnn",
         "Three classes, split 70/30. No count of 97 test films gives 0.996: one error gives "
         "0.990. The paper cites its XGBoost and SVM figures from work on other data, so they are "
         "left out. A test film is segmented and classified without its annotations. `rbfnn` has "
@@ -161,7 +154,6 @@ PAPERS = [
         "priyadarshni2024",
         "Priyadarshni et al. 2024",
         "accuracy",
-        "fused_edt",
         "The paper reduces its features with an encoder that learns from the labels, and splits "
         "them afterwards, which is `leaky_encoder_first`. Its confusion matrices hold 11,177 "
         "images, as many as its training and test sets together: `leaky_training_scored` scores "

@@ -56,12 +56,18 @@ def judged(paper: Paper, table: Table, model: str, arms: dict[str, Result]) -> s
 
 
 def headline(runs: Path, paper: Paper) -> list[str]:
-    table, model = paper.tables[0], paper.headline
-    arms = results_of(runs, table)[model]
+    """The highest claim of the first table that has a verdict, or else its highest."""
+    table = paper.tables[0]
+    results = results_of(runs, table)
+    ranked = sorted(table.claims, key=table.claims.get, reverse=True)
+    tried = (own for own in ranked if judged(paper, table, own, results[own]) != NOT_RUN)
+    model = next(tried, ranked[0])
+    arms = results[model]
     claim = f"`{model}`: {title(paper.metric)} {table.claims[model]:.3f}"
+    top = f"; its {table.claims[ranked[0]]:.3f} for `{ranked[0]}` was not run"
     return [
         f"[{paper.title}](reproduction/{paper.name}.md)",
-        f"{claim} on {table.stand_in or table.title}",
+        f"{claim} on {table.stand_in or table.title}{top * (model != ranked[0])}",
         f"{cell(arms[table.described], paper.metric)}, `{table.described}`",
         cell(arms[GROUPED], paper.metric),
         judged(paper, table, model, arms)
