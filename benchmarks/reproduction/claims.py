@@ -88,7 +88,8 @@ PAPERS = [
         "The paper states no split, so `paper` is 80/20 by image. It states no class balance, "
         "early stopping or schedule either, so its CNNs train to the last epoch at one rate. The "
         "backbones are frozen under a logistic regression, at 128 x 128, and see no augmentation. "
-        "Its CBIS-DDSM column was not run: that needs the images.",
+        "Its CBIS-DDSM column was not run: that needs the images. VGG-19 has not met its "
+        "published weights.",
         [
             Table(
                 "MIAS",
@@ -146,7 +147,8 @@ PAPERS = [
                 "MIAS",
                 ("madugula-mias", "madugula-cnn"),
                 figures("rbfnn cnn", 0.996, 0.9917),
-                "The CNN sees whole films at 128 x 128. The AUC is that of malignant.",
+                "The region models weigh the classes equally, which is our choice and costs accuracy "
+                "where most films are normal. The CNN sees whole films at 128 x 128. The AUC is that of malignant.",
             )
         ],
     ),
@@ -164,7 +166,8 @@ PAPERS = [
                 ("priyadarshni-mias",),
                 PRIYADARSHNI,
                 "Lesion crops against crops of normal films, at 100 x 100: far fewer than the "
-                "paper's patches. ResNet-50, whose maps have the same shape, stands in for "
+                "paper's patches, which makes their labels easier for an encoder to memorise. "
+                "ResNet-50, whose maps have the same shape, stands in for "
                 "ResNet-101. The paper's figures without the backbones stand beside `pixels_*`.",
                 ENCODER_FIRST,
                 "DDSM patches",

@@ -8,15 +8,15 @@ from benchmarks.reproduction import curves, fits
 from benchmarks.reproduction.claims import PAPERS, Paper, Table
 from benchmarks.reproduction.results import Result, arms_of, result, stored_fits
 from benchmarks.reproduction.trials import GROUPED, TRIALS
-from benchmarks.reproduction.verdicts import LEVEL, NOT_RUN, verdict
+from benchmarks.reproduction.verdicts import LEVEL, NOT_RUN, VERDICTS, verdict
 from mammojax.config import flat_keys
 from mammojax.evaluation.intervals import estimate
 from mammojax.report.formatting import title
 
 NEEDS = {
     "classical": "more CPU time",
-    "networks": "more time on an accelerator",
-    "backbones": "the backbone's weights, and time on an accelerator",
+    "networks": "an accelerator, to train until their loss is level",
+    "backbones": "more time, on a CPU or an accelerator",
     "regions": "more CPU time",
 }
 
@@ -35,7 +35,18 @@ def write_pages(runs: Path, docs: Path) -> None:
     header = ["Paper", "Claim", "As described", "Leak-free", "Verdict"]
     opening = markdown(header, [headline(runs, paper) for paper in PAPERS])
     template = Path(__file__).with_name("opening.md").read_text("utf-8")
-    (docs / "reproduction.md").write_text(template.format(table=opening, level=LEVEL), "utf-8")
+    tallies = markdown(["Claims of", *VERDICTS], [tally(runs, paper) for paper in PAPERS])
+    text = template.format(table=opening, tallies=tallies, level=LEVEL)
+    (docs / "reproduction.md").write_text(text, "utf-8")
+
+
+def tally(runs: Path, paper: Paper) -> list[str]:
+    counts = Counter(
+        judged(paper, table, model, arms)
+        for table in paper.tables
+        for model, arms in results_of(runs, table).items()
+    )
+    return [paper.title, *(str(counts[name]) for name in VERDICTS)]
 
 
 def results_of(runs: Path, table: Table) -> dict[str, dict[str, Result]]:
@@ -83,15 +94,13 @@ def section(runs: Path, paper: Paper, table: Table, folder: Path) -> list[str]:
         return parts
     parts += [span_against_full(results), *provenance(runs, table, results)]
     for trial in filter(TRIALS.__contains__, table.trials):
+        if TRIALS[trial].changes:
+            parts += [f"### Training on {table.title}", budgets(trial)]
         if found := curves.learning_curves(runs, trial):
             curves.draw(found, folder / f"{trial}.png")
             rows = [curves.summary(name, folds) for name, folds in found.items()]
-            parts += [
-                f"### Training on {table.title}",
-                budgets(trial),
-                markdown(curves.HEADER, rows),
-            ]
-            parts += [f"![The loss by epoch, in each grouped fold]({trial}.png)"]
+            figure = f"![The loss by epoch, in each grouped fold]({trial}.png)"
+            parts += [markdown(curves.HEADER, rows), figure]
     return parts
 
 
@@ -139,12 +148,15 @@ def span_against_full(results: dict[str, dict[str, Result]]) -> str:
             cells = ["{value:+.3f} ({low:+.3f} to {high:+.3f})".format(**gap) for gap in gaps]
             differs = any(gap["low"] > 0 or gap["high"] < 0 for gap in gaps)
             rows.append([f"`{name}`", *cells, "differs" if differs else "no difference shown"])
-    if not rows:
+    if not any(name.endswith("_full") for name in results):
         return ""
     text = (
-        "By default the autoencoder trains in its samples' span. In `*_full` it trains on all the "
-        "features, as in the paper. Span less full, paired on the `grouped` folds:"
+        "By default the autoencoder trains in its samples' span, where AdamW takes other steps. In "
+        "`*_full` it trains on all the features, as in the paper. "
     )
+    if not rows:
+        return wrapped(f"{text}That was not run, so the two are not known to score the same.")
+    text += "Span less full, paired on the `grouped` folds:"
     return f"{wrapped(text)}\n\n{markdown(['Against', 'Accuracy', 'AUC', ''], rows)}"
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 REPRODUCED, WITH_A_LEAK = "reproduced", "reproduced only with a leak"
 NOT_REPRODUCED, INCONCLUSIVE, NOT_RUN = "not reproduced", "inconclusive", "not run"
+VERDICTS = REPRODUCED, WITH_A_LEAK, NOT_REPRODUCED, INCONCLUSIVE, NOT_RUN
 # A level loss falls by less than this share of its first value in the last fifth of training.
 LEVEL = 0.05
 
