@@ -147,8 +147,9 @@ PAPERS = [
                 "MIAS",
                 ("madugula-mias", "madugula-cnn"),
                 figures("rbfnn cnn", 0.996, 0.9917),
-                "The region models weigh the classes equally, which is our choice and costs accuracy "
-                "where most films are normal. The CNN sees whole films at 128 x 128. The AUC is that of malignant.",
+                "The region models weigh the classes equally, which is our choice and costs "
+                "accuracy where most films are normal. "
+                "The CNN sees whole films at 128 x 128. The AUC is that of malignant.",
             )
         ],
     ),
@@ -167,8 +168,8 @@ PAPERS = [
                 PRIYADARSHNI,
                 "Lesion crops against crops of normal films, at 100 x 100: far fewer than the "
                 "paper's patches, which makes their labels easier for an encoder to memorise. "
-                "ResNet-50, whose maps have the same shape, stands in for "
-                "ResNet-101. The paper's figures without the backbones stand beside `pixels_*`.",
+                "ResNet-50, whose maps have the same shape, stands in for ResNet-101. "
+                "The paper's figures without the backbones stand beside `pixels_*`.",
                 ENCODER_FIRST,
                 "DDSM patches",
             )
