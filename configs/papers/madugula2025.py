@@ -19,6 +19,7 @@ REGION_MODELS = {
     "xgboost": {"estimator": "XGBClassifier", "n_estimators": 100},
     "svm": {"estimator": "SVC", "kernel": "rbf", "C": 1.0, "class_weight": "balanced"},
 }
+DEMONSTRATION = {"folds": 2, "models.*.epochs": 3}
 
 
 def get_config() -> ConfigDict:
