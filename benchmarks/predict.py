@@ -18,7 +18,7 @@ from mammojax import run
 from mammojax.config import load_config
 from mammojax.data.readers.phantom import phantom
 
-MODELS = ("cnn/cnn", "classical/random_forest", "transfer/resnet18")
+MODELS = ("cnn/cnn", "classical/random_forest", "transfer/resnet18", "best/best")
 
 
 def trained(choice: str, folder: Path) -> Path:

@@ -43,8 +43,9 @@ class View:
     @classmethod
     def for_device(cls, **fields: Any) -> Self:
         """With what suits this machine spelt out, so that a saved model computes alike anywhere."""
-        larger = {} if jax.default_backend() == "cpu" else {"mammogram": _ACCELERATED_MAMMOGRAM}
-        view = cls(**larger | fields)
+        if jax.default_backend() != "cpu":
+            fields.setdefault("mammogram", _ACCELERATED_MAMMOGRAM)
+        view = cls(**fields)
         return replace(view, dtype=fastest_dtype()) if view.dtype == "auto" else view
 
     def shapes(self, patch: int) -> dict[str, tuple[int, int]]:
@@ -140,7 +141,7 @@ class _Encoder:
         self.layouts = []
         for modality in MODALITIES:
             grid = tuple(side // network.patch for side in shapes[modality])
-            fields = [("modality", "u1"), ("turns", "?", 3), ("box", "f8", 4)]
+            fields: list[tuple] = [("modality", "u1"), ("turns", "?", 3), ("box", "f8", 4)]
             fields += [("scale", "f4", features), ("offset", "f4", features)]
             fields += [("summary", "f4", network.width), ("inside", "f4", grid)]
             self.layouts.append(np.dtype([*fields, ("tokens", "i1", (*grid, features))]))

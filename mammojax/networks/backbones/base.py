@@ -146,11 +146,9 @@ class Backbone(nn.Module):
     def tensor(self, name: str, *shape: int) -> jax.Array:
         # `param` traces its initialiser for the shape, which for a transformer takes longer than
         # tracing the network.
-        if (
-            self.has_variable("params", name)
-            and (own := self.get_variable("params", name)).shape == shape
-        ):
-            return own
+        given: jax.Array | None = self.get_variable("params", name)
+        if given is not None and given.shape == shape:
+            return given
         return self.param(name, nn.initializers.normal(0.02), shape)
 
 
