@@ -17,7 +17,7 @@ from mammojax.data.readers.listing import Entry, Listing
 from mammojax.data.spelling import column_key
 from mammojax.data.tables.features import Features, Schema
 from mammojax.data.tables.reading import copied_rows
-from mammojax.data.tables.sheet import Sheet
+from mammojax.data.tables.sheet import Sheet, text_frame
 from mammojax.errors import InputError, listing
 
 # What `run`, `predict` and `evaluate` take as `data`.
@@ -72,7 +72,7 @@ def as_sources(
     return [_rows(features, classes, columns.get("group"))], options
 
 
-def _texts(values: pd.Series) -> pd.Series:
+def _texts(values: pd.Series) -> list[str]:
     """Cells as a table's reader gets them. A number reads back as the very same float."""
 
     def text(value: Any) -> str:
@@ -82,8 +82,8 @@ def _texts(values: pd.Series) -> pd.Series:
         # A point before three digits could also separate thousands.
         return digits + "0" * (digits[-4:-3] == "." and digits[-3:].isdigit())
 
-    cells = ["" if gap else text(own) for own, gap in zip(values, values.isna(), strict=True)]
-    return pd.Series(cells, pd.RangeIndex(1, len(cells) + 1), dtype="str")
+    gaps = pd.isna(values.array).tolist()
+    return ["" if gap else text(own) for own, gap in zip(values.tolist(), gaps, strict=True)]
 
 
 def _sheet(frame: pd.DataFrame) -> Sheet:
@@ -98,8 +98,8 @@ def _sheet(frame: pd.DataFrame) -> Sheet:
         raise InputError(
             f"{_FRAME}: more than one column is named {listing(keys[keys.duplicated()])}."
         )
-    cells = {name: _texts(frame.iloc[:, place]) for place, name in enumerate(names)}
-    return Sheet(_FRAME, pd.DataFrame(cells), has_header=True)
+    grid = np.array([_texts(column) for _, column in frame.items()], object).T
+    return Sheet(_FRAME, text_frame(grid, range(1, len(frame) + 1), names), has_header=True)
 
 
 def _with_columns(
@@ -121,9 +121,9 @@ def _column(key: str, values: Any, count: int) -> list[str]:
     if np.shape(values) != (count,):
         raise InputError(f"{key}s has the shape {np.shape(values)}, but there are {count} samples.")
     texts = _texts(pd.Series(list(values), dtype=object))
-    if len(gaps := np.flatnonzero(texts == "")):
+    if len(gaps := [place for place, text in enumerate(texts) if not text]):
         raise InputError(f"{key}s has no value at position {listing(gaps)}.")
-    return texts.tolist()
+    return texts
 
 
 def _features(rows: Any, schema: Schema | None) -> Features:

@@ -1,5 +1,6 @@
 """Recognising one name or value under the spellings that people give it."""
 
+import functools
 import re
 import unicodedata
 
@@ -10,6 +11,7 @@ WHOLE_NUMBER = re.compile(r"([+-]?\d+)[.,]0*")
 _RUN = re.compile(r"\d+|[^\W\d_]+")
 
 
+@functools.lru_cache(2**17)  # Each column is asked about many times.
 def column_key(name: str) -> str:
     """What all spellings of a column's name share."""
     return re.sub(r"(?<=\w)-(?=\w)|[\s_.]+", " ", folded(name)).strip()

@@ -8,6 +8,8 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC
+from sklearn.utils import Tags
+from sklearn.utils.validation import FLOAT_DTYPES, validate_data
 
 from mammojax.estimators.bases.classifier import Classifier
 from mammojax.selection.folds import grouped_splits
@@ -15,6 +17,31 @@ from mammojax.selection.members import fit_member
 from mammojax.selection.sklearn_private import Estimator
 
 _WIDE, _CALIBRATION_FOLDS = 100, 5
+
+
+class MedianImputer(TransformerMixin, Estimator):
+    """`SimpleImputer`'s medians, or 0 in an empty column, without its slow masked arrays."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def fit(self, X: np.ndarray, y: Any = None) -> Self:
+        ordered = np.sort(self._checked(X, reset=True), axis=0)  # NaN comes last.
+        last = np.maximum((~np.isnan(ordered)).sum(axis=0) - 1, 0)
+        middle = np.take_along_axis(ordered, np.array([last // 2, (last + 1) // 2]), axis=0)
+        self.statistics_ = np.nan_to_num(middle.mean(axis=0))
+        return self
+
+    def transform(self, X: np.ndarray) -> np.ndarray:
+        X = self._checked(X, reset=False)
+        return np.where(np.isnan(X), self.statistics_, X)
+
+    def _checked(self, X: Any, reset: bool) -> np.ndarray:
+        return validate_data(
+            self, X, reset=reset, dtype=FLOAT_DTYPES, ensure_all_finite="allow-nan"
+        )
 
 
 class LeadingComponents(TransformerMixin, Estimator):

@@ -13,7 +13,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from mammojax.estimators.adapters import CalibratedByGroup, LeadingComponents
+from mammojax.estimators.adapters import CalibratedByGroup, LeadingComponents, MedianImputer
 from mammojax.models.encoding import original_of
 from mammojax.models.inputs import ImageInput, TableInput
 from mammojax.models.user_classifier import UserClassifier
@@ -59,6 +59,8 @@ def _inputs(inputs: TableInput | ImageInput) -> str:
 
 
 def _step(step: BaseEstimator, named: set[str]) -> str:
+    if isinstance(step, MedianImputer):
+        return "with missing values imputed by the median"
     if isinstance(step, SimpleImputer):
         return f"with missing values imputed by the {step.strategy}"
     if isinstance(step, StandardScaler) and step.with_mean and step.with_std:

@@ -10,6 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from mammojax.errors import InputError
+from mammojax.estimators.adapters import MedianImputer
 from mammojax.estimators.protocols import (
     DrawsFigures,
     Embeds,
@@ -52,7 +53,9 @@ def input_names(pipeline: Pipeline, names: list[str] | None, step: int = -1) -> 
     """`names`, if the columns that reach a step are still those."""
     earlier = [own for _, own in pipeline.steps[:step]]
     return (
-        names if all(isinstance(own, SimpleImputer | StandardScaler) for own in earlier) else None
+        names
+        if all(isinstance(own, MedianImputer | SimpleImputer | StandardScaler) for own in earlier)
+        else None
     )
 
 

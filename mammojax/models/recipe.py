@@ -9,7 +9,6 @@ from typing import Any
 import joblib
 import numpy as np
 from sklearn.base import BaseEstimator
-from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV, ParameterGrid
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -18,7 +17,7 @@ from sklearn.utils import get_tags
 from mammojax.config import COMPUTE_DTYPES, flat_keys
 from mammojax.data import Dataset
 from mammojax.errors import InputError, listing
-from mammojax.estimators.adapters import CalibratedByGroup, LeadingComponents
+from mammojax.estimators.adapters import CalibratedByGroup, LeadingComponents, MedianImputer
 from mammojax.estimators.tags import Traits, traits_of
 from mammojax.models.entries import estimator_of, require_storable
 from mammojax.models.inputs import (
@@ -266,7 +265,7 @@ class Recipe:
         classifier, prefix = self._classifier(seed), f"{_FINAL_STEP}__"
         steps: list[tuple[str, BaseEstimator]] = []
         if not (on_images or traits_of(classifier).handles_missing):
-            steps.append(("impute", SimpleImputer(strategy="median", keep_empty_features=True)))
+            steps.append(("impute", MedianImputer()))
         if needs_adapter(classifier):
             classifier, prefix = UserClassifier(classifier), f"{prefix}estimator__"
         if on_images and self.regions is not None:

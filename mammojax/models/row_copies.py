@@ -142,9 +142,12 @@ def _last_place(values: np.ndarray, axis: int) -> np.ndarray:
     """The worth of the last decimal that any value along `axis` needs: 1, 0.1, 0.01 and so on."""
     sizes = np.abs(np.nan_to_num(values))
     places = np.zeros_like(sizes.sum(axis, keepdims=True))
-    for digits in reversed(range(_MOST_DIGITS)):
-        is_round = np.abs(sizes.round(digits) - sizes) <= _SINGLE_PRECISION * sizes
-        places[is_round.all(axis, keepdims=True)] = 10.0**-digits
+    tolerance = _SINGLE_PRECISION * sizes
+    for digits in range(_MOST_DIGITS):
+        is_round = np.abs(sizes.round(digits) - sizes) <= tolerance
+        places[is_round.all(axis, keepdims=True) & (places == 0)] = 10.0**-digits
+        if places.all():
+            break
     return places
 
 

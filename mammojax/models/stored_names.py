@@ -20,6 +20,7 @@ _OURS = MODULES | {
     "CalibratedByGroup": "mammojax.estimators.adapters",
     "GroupedFolds": "mammojax.selection.folds",
     "LeadingComponents": "mammojax.estimators.adapters",
+    "MedianImputer": "mammojax.estimators.adapters",
     "UserClassifier": "mammojax.models.user_classifier",
 }
 _CONTAINERS = (

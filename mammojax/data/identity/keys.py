@@ -19,6 +19,8 @@ _MANY = 10
 # Without evidence, a clue may join this many of the groups found so far, as a patient her exams.
 _MOST_JOINED = 4
 # A clue with less of its samples recurring may owe that to chance.
+# Among more clues than this, only the promising ones are compared with every other.
+_MOST_PAIRED = 100
 _RECURRING = 0.3
 _FEW_SAMPLES = 8
 
@@ -92,8 +94,12 @@ def find_keys(
         )
     ]
 
+    contexts = contenders
+    if len(contenders) > _MOST_PAIRED:  # Such as a count for each gene.
+        contexts = [own for own in contenders if strengths[own] or own.prior >= Prior.LIKELY]
+
     def is_counter(clue: Clue) -> bool:
-        others = (own for own in contenders if own is not clue and own.recurring >= _RECURRING)
+        others = (own for own in contexts if own is not clue and own.recurring >= _RECURRING)
         return not strengths[clue] and any(_counts_within(clue, own.grouping) for own in others)
 
     def rank(clue: Clue) -> tuple:

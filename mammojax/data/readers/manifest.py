@@ -57,7 +57,7 @@ def listed_images(sheet: Sheet, options: DataOptions) -> Tree | None:
 def holds_features(sheet: Sheet) -> bool:
     """Whether the table has enough measurements of its own to learn from."""
     boxes = [name for names in box_columns(sheet) for name in names]
-    values = parse_numbers(sheet.cells.drop(columns=boxes).head(50)).values
+    values = parse_numbers(sheet.cells.head(50).drop(columns=boxes)).values
     return int((values % 1 > 0).any().sum()) >= _FEWEST_FEATURES
 
 

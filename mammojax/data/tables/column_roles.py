@@ -1,5 +1,6 @@
 """What each column is by itself: an id, a date, a split, numbers or words; and its clues."""
 
+import itertools
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -29,13 +30,14 @@ from mammojax.data.tables.headings import (
     subset_of,
 )
 from mammojax.data.tables.numbers import Numbers, parse_numbers
-from mammojax.data.tables.sheet import Sheet, is_missing
+from mammojax.data.tables.sheet import MISSING, Sheet, is_missing
 
 _WRITTEN_DATE = re.compile(
     r"(\d\d?([-/.])\d\d?\2\d\d|\d\d?\.?[-/ ](de )?[^\W\d]{3,10}\.?[-/, ]+(de )?(\d\d){1,2}"
     r"|[^\W\d]{3,10}\.? \d\d?(st|nd|rd|th)?,? \d{4})([ T].*)?"
 )
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
+_LETTERED, _STEP = re.compile(r"\d ?[a-dA-D]"), re.compile(r"\d( ?[a-dA-D]|\.0)?")
 _SAMPLED = 200
 
 
@@ -54,6 +56,7 @@ def read_columns(sheet: Sheet, options: DataOptions, taken: Mapping[str, str]) -
     values = columns.numbers.values.to_numpy()
     is_real = (values != np.round(values)) & ~np.isnan(values)
     measurements = set(columns.numbers.values.columns[is_real.any(axis=0)])
+    firsts = dict(zip(sheet.cells, sheet.cells.head(1).to_numpy(object).ravel(), strict=False))
     for name in free:
         if name == group:
             unit = "id" if set(patient_columns(sheet)) - {name} else "patient"
@@ -64,7 +67,7 @@ def read_columns(sheet: Sheet, options: DataOptions, taken: Mapping[str, str]) -
             or headings.DATE_HEADING.search(column_key(name))
         ):
             _read_column(columns, name)
-        elif _THOUSANDS.fullmatch(sheet.cells[name].iloc[0]) and _recurs(sheet.cells[name]):
+        elif _THOUSANDS.fullmatch(firsts[name]) and _recurs(sheet.cells[name]):
             _add_clues(columns, name, Prior.UNLIKELY, "patient", None)  # Perhaps the id 4.711.
     if group in taken:
         _add_clues(columns, str(group), Prior.NAMED, "patient", None)
@@ -74,7 +77,8 @@ def read_columns(sheet: Sheet, options: DataOptions, taken: Mapping[str, str]) -
 
 
 def _recurs(cells: pd.Series) -> bool:
-    return cells.nunique() < 0.7 * len(cells) and cells.str.fullmatch(_THOUSANDS.pattern).all()
+    texts = set(cells.tolist())
+    return len(texts) < 0.7 * len(cells) and all(map(_THOUSANDS.fullmatch, texts))
 
 
 def _numbers(cells: pd.DataFrame) -> Numbers:
@@ -91,26 +95,29 @@ def _numbers(cells: pd.DataFrame) -> Numbers:
         return numbers, cells.columns[enough & is_counted].tolist()
 
     # A look at some rows spares parsing long columns of text.
-    _, likely = mostly_numbers(cells[:: max(1, len(cells) // _SAMPLED)], 0.2)
+    sampled = _SAMPLED if cells.shape[1] < _SAMPLED else _SAMPLED // 10
+    _, likely = mostly_numbers(cells[:: max(1, len(cells) // sampled)], 0.2)
     numbers, names = mostly_numbers(cells[likely], 1)
     gaps = numbers.values[names].isna().any()
-    graded = {name for name in gaps.index[gaps] if _holds_grades(cells[name])}
+    graded = {name for name in gaps.index[gaps] if _holds_grades(cells[name].tolist())}
     return numbers._replace(values=numbers.values[[n for n in names if n not in graded]])
 
 
-def _holds_grades(cells: pd.Series) -> bool:
+def _holds_grades(cells: list[str]) -> bool:
     """Steps of a scale, some with a letter, as in BI-RADS: 2, 3, 4a, 4b."""
-    values = cells[~is_missing(cells)].drop_duplicates().head(MAX_CATEGORIES + 1)
-    is_lettered = values.str.fullmatch(r"\d ?[a-dA-D]")
-    is_step = is_lettered | values.str.fullmatch(r"\d(\.0)?") | values.str.lower().isin(NO_NUMBER)
-    return bool(is_lettered.any() and is_step.all())
+    filled = (own for own in dict.fromkeys(cells) if own.lower() not in MISSING)
+    values = list(itertools.islice(filled, MAX_CATEGORIES + 1))
+    return any(map(_LETTERED.fullmatch, values)) and all(
+        _STEP.fullmatch(own) or own.lower() in NO_NUMBER for own in values
+    )
 
 
 def _read_column(columns: Columns, name: str) -> None:
     cells, key = columns.sheet.cells[name], column_key(name).replace(" ", "")
     is_numeric = name in columns.numbers.values
-    filled = cells[columns.numbers.values[name].notna() if is_numeric else ~is_missing(cells)]
-    sample = filled.iloc[:: max(1, len(filled) // _SAMPLED)].tolist()
+    is_gap = np.isnan(columns.numbers.of(name)) if is_numeric else is_missing(cells).to_numpy()
+    filled = cells.array[~is_gap]
+    sample = filled[:: max(1, len(filled) // _SAMPLED)].tolist()
     unit = (
         "study"
         if headings.STUDY.fullmatch(key)
@@ -168,7 +175,8 @@ def _holds_dates(columns: Columns, name: str, sample: list[str]) -> bool:
 
 
 def _read_whole_numbers(columns: Columns, name: str, sample: list[str]) -> None:
-    numbers = columns.numbers.values[name].dropna().to_numpy()
+    numbers = columns.numbers.of(name)
+    numbers = numbers[~np.isnan(numbers)]
     distinct, counts = np.unique(numbers, return_counts=True)
     if (
         len(distinct) < 10

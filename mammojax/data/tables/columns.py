@@ -54,7 +54,7 @@ class Columns:
     def codes(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         """The place of each row's value among the column's values, or -1; and those values."""
         if name in self.numbers.values:
-            return pd.factorize(self.numbers.values[name].to_numpy())
+            return pd.factorize(self.numbers.of(name))
         written, texts = pd.factorize(self.sheet.cells[name])
         keys = [None if text.lower() in MISSING else value_key(text) for text in texts]
         codes, values = pd.factorize(np.array(keys, object))

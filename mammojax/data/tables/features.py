@@ -55,13 +55,12 @@ class Features(Inputs):
         return self.values[rows].astype(float)
 
     def gaps(self) -> pd.DataFrame:
-        columns, start = {}, 0
-        for name, categories in self.schema.items():
-            width = 1 if categories is None else len(categories)
-            part = self.values[:, start : start + width]
-            columns[name] = np.isnan(part[:, 0]) if categories is None else ~(part > 0).any(axis=1)
-            start += width
-        return pd.DataFrame(columns)
+        kinds = list(self.schema.values())
+        starts = np.cumsum([0, *(1 if own is None else len(own) for own in kinds)])
+        gaps = np.isnan(self.values)[:, starts[:-1]]
+        for place in (place for place, own in enumerate(kinds) if own is not None):
+            gaps[:, place] = ~(self.values[:, starts[place] : starts[place + 1]] > 0).any(axis=1)
+        return pd.DataFrame(gaps, columns=list(self.schema))
 
     def digest(self) -> str:
         return hashlib.sha256(json.dumps(self.schema).encode() + self.values.tobytes()).hexdigest()
@@ -105,7 +104,7 @@ def encode_features(
             keys = np.array([value_key(text) for text in texts], object)
             parts.append((keys[:, None] == np.array(categories, object))[codes])
             continue
-        parts.append(numbers.values[name].to_numpy()[:, None])
+        parts.append(numbers.of(name)[:, None])
         if name in numbers.doubtful:
             problems.add(
                 f"line {numbers.doubtful[name]}, column {name!r}: cannot tell whether a comma "

@@ -31,9 +31,10 @@ def giveaway(codes: np.ndarray, numbers: np.ndarray | None, classes: np.ndarray)
     count, is_gap = codes.max() + 1, codes < 0
     if not classes.any():
         return None
-    gaps = _table(is_gap, classes)
-    if is_gap.any() and (_rules_out(gaps, _REACH_OF_FEW) or _restates(gaps, _COPY_BY_CODES)):
-        return "it is filled in, or empty, for some classes only"
+    if is_gap.any():
+        gaps = _table(is_gap, classes)
+        if _rules_out(gaps, _REACH_OF_FEW) or _restates(gaps, _COPY_BY_CODES):
+            return "it is filled in, or empty, for some classes only"
     if numbers is not None and _runs_with_sorted_classes(numbers, classes):
         return "it rises or falls along a table that is sorted by class"
     is_scale = numbers is not None and count > _MOST_CODES
@@ -45,8 +46,10 @@ def giveaway(codes: np.ndarray, numbers: np.ndarray | None, classes: np.ndarray)
         if not is_scale and _rules_out(table[1:], reach, table.sum(axis=0)):
             return "it has a value that a class never has"
     # Such as a tumour's size of 0.
-    is_mode = codes == np.bincount(codes[~is_gap]).argmax()
-    if is_scale and _restates(_table(is_mode, classes), _COPY_BY_CODES):
+    counts = np.bincount(codes[~is_gap])
+    # A value far rarer than the rarest class cannot stand for one.
+    is_common = is_scale and counts.max() >= 0.9 * np.bincount(classes).min()
+    if is_common and _restates(_table(codes == counts.argmax(), classes), _COPY_BY_CODES):
         return "one of its values restates the label"
     return None
 
@@ -77,8 +80,10 @@ def _rules_out(table: np.ndarray, reach: float, sizes: np.ndarray | None = None)
 
 
 def _runs_with_sorted_classes(numbers: np.ndarray, classes: np.ndarray) -> bool:
+    changes = np.count_nonzero(classes[1:] != classes[:-1])
+    if changes > max(3 * classes.max(), len(classes) / 50):
+        return False
     steps = np.sign(np.diff(numbers))
-    is_sorted = np.count_nonzero(np.diff(classes)) <= max(3 * classes.max(), len(classes) / 50)
     rises, falls = (steps > 0).sum(), (steps < 0).sum()
     is_steady = min(rises, falls) <= 0.05 * max(rises, falls) and max(rises, falls) >= 10
-    return bool(is_sorted and is_steady and len(pd.unique(numbers)) >= 10)
+    return bool(is_steady and len(pd.unique(numbers)) >= 10)

@@ -152,7 +152,7 @@ def _schema(
     schema: Schema = {}
     for name in listed or columns.rest:
         codes, values = columns.codes(name)
-        numbers = columns.numbers.values.get(name)
+        numbers = columns.numbers.of(name) if name in columns.numbers.values else None
         categories = None if numbers is not None else _categories(codes, values)
         role = columns.roles.get(name)
         is_private = numbers is None and role not in (None, "subgroup", "site or device")
@@ -164,8 +164,7 @@ def _schema(
                     f"(its role: {columns.roles[name]})."
                 )
             continue
-        own = None if numbers is None else numbers.to_numpy()
-        if reason := next(filter(None, (giveaway(codes, own, task) for task in tasks)), None):
+        if reason := next(filter(None, (giveaway(codes, numbers, task) for task in tasks)), None):
             fate = "is used, since data.features lists it" if listed else "is left out"
             notes.append(f"Column {name!r} leaks the label ({reason}), and {fate}.")
             if not listed:

@@ -43,7 +43,8 @@ _NO_COLUMNS = (
 )
 _SEPARATORS = "\t;|,"
 # The layout is judged from this many rows.
-_SAMPLE_ROWS = 200
+_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 2**21
+_WIDE = 1000
 _NUMBER_LIKE = re.compile(r"[+\-\u2212]?[.,]?\d[\d.,'\u2019\s]*([eE][+-]?\d+)?\s*%?")
 
 Row = tuple[int, list[str]]
@@ -80,6 +81,11 @@ class Sheet:
         keys = set(map(value_key, words))
         is_gap = np.array([value_key(text) in keys for text in texts])[codes]
         return replace(self, cells=self.cells.mask(is_gap.reshape(self.cells.shape), ""))
+
+
+def text_frame(grid: np.ndarray, lines: Sequence[int], names: list[str]) -> pd.DataFrame:
+    """A sheet's cells. A wide one's stay in one array, since pandas pays for each column."""
+    return pd.DataFrame(grid, lines, names, dtype=object if len(names) > _WIDE else "str")
 
 
 def is_missing(column: pd.Series) -> pd.Series:
@@ -126,7 +132,7 @@ def _table(path: Path, rows: list[Row]) -> Sheet:
     if not rows:
         raise InputError(f"{path}: the file is empty.")
     notes = []
-    filled = [sum(map(bool, cells)) for _, cells in rows[:_SAMPLE_ROWS]]
+    filled = [len(cells) - cells.count("") for _, cells in rows[:_SAMPLE_ROWS]]
     start, has_header = _find_start(rows, filled)
     end = len(rows)
     while end > start + 1 and filled[start] > 2 and _is_remark(rows[end - 1][1]):
@@ -139,14 +145,16 @@ def _table(path: Path, rows: list[Row]) -> Sheet:
     if not body:
         raise InputError(f"{path}: there are no rows under the header.")
     _check_widths(path, body, first)
-    cells = pd.DataFrame([cells for _, cells in body], [line for line, _ in body], dtype="str")
     header = {index: name for index, name in enumerate(first) if has_header and name}
-    cells = cells.fillna("")
-    cells = cells[[index for index in cells if index in header or cells[index].ne("").any()]]
-    cells.columns = [
+    grid = np.full((len(body), max(len(cells) for _, cells in body)), "", object)
+    for row, (_, cells) in zip(grid, body, strict=True):
+        row[: len(cells)] = cells
+    kept = [index for index, column in enumerate(grid.T) if index in header or any(column)]
+    names = [
         " ".join(header.get(index, "").split()) or f"column_{place}"
-        for place, index in enumerate(cells, start=1)
+        for place, index in enumerate(kept, start=1)
     ]
+    cells = text_frame(grid[:, kept], [line for line, _ in body], names)
     if repeated := [key for key, n in Counter(map(column_key, cells)).items() if n > 1]:
         raise InputError(f"{path}: more than one column is named {listing(repeated)}.")
     return Sheet(str(path), cells, has_header, tuple(notes))
@@ -168,19 +176,19 @@ def decode_text(path: Path) -> str:
 def _text_rows(path: Path) -> list[Row]:
     text = decode_text(path)
 
-    def reader(separator: str) -> Any:
+    def reader(text: str, separator: str) -> Any:
         return csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
 
     def regularity(separator: str) -> int:
-        widths: Counter[int] = Counter()
+        sample, widths = reader(text[:_SAMPLE_CHARACTERS], separator), Counter[int]()
         with suppress(csv.Error):  # Under a wrong separator, a wide row is one overlong cell.
-            widths.update(len(row) for row in itertools.islice(reader(separator), _SAMPLE_ROWS))
+            widths.update(len(row) for row in itertools.islice(sample, _SAMPLE_ROWS))
         return max((count for width, count in widths.items() if width > 1), default=0)
 
     try:
         # Commas come last and lose ties: they also occur inside numbers.
-        lines = reader(max(_SEPARATORS, key=regularity))
-        rows = ((lines.line_num, [cell.strip() for cell in row]) for row in lines)
+        lines = reader(text, max(_SEPARATORS, key=regularity))
+        rows = ((lines.line_num, [*map(str.strip, row)]) for row in lines)
         return [row for row in rows if any(row[1])]
     except csv.Error as error:
         raise InputError(
