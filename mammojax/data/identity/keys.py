@@ -19,9 +19,9 @@ _MANY = 10
 # Without evidence, a clue may join this many of the groups found so far, as a patient her exams.
 _MOST_JOINED = 4
 # A clue with less of its samples recurring may owe that to chance.
+_RECURRING = 0.3
 # Among more clues than this, only the promising ones are compared with every other.
 _MOST_PAIRED = 100
-_RECURRING = 0.3
 _FEW_SAMPLES = 8
 
 
