@@ -17,7 +17,12 @@ T = TypeVar("T")
 # JAX 0.8 moved it.
 enable_x64 = vars(jax if hasattr(jax, "enable_x64") else jax.experimental)["enable_x64"]
 
-_portable = os.environ.get("MAMMOJAX_PORTABLE", "").lower() not in ("", "0", "false", "no", "off")
+
+def _is_set(switch: str) -> bool:
+    return os.environ.get(switch, "").lower() not in ("", "0", "false", "no", "off")
+
+
+_portable = _is_set("MAMMOJAX_PORTABLE")
 
 
 def by_platform(
@@ -45,10 +50,12 @@ def expects_cpu() -> bool:
 
 
 def can_run_kernels() -> bool:
-    """Whether there is just one GPU, and Pallas compiles for it: NVIDIA's Ampere or later.
+    """Whether `MAMMOJAX_KERNELS=1` asks for the Pallas kernels, and the device can run them.
 
-    JAX cannot share a kernel out among several devices.
+    They need one NVIDIA GPU, Ampere or later: JAX cannot share a kernel out among several.
     """
+    if not _is_set("MAMMOJAX_KERNELS"):
+        return False
     first, *others = jax.devices()
     is_nvidia = "cuda" in first.client.platform_version.lower()
     return is_nvidia and not others and float(first.compute_capability) >= 8

@@ -157,18 +157,6 @@ def _spline(
 
 def _product(left: jax.Array, right: jax.Array, left_axis: int, right_axis: int) -> jax.Array:
     axes = ((left_axis,), (right_axis,)), ((), ())
-    if ALGORITHM == "f16x3":  # TRIAL
-
-        def split(v):
-            high = v.astype(jnp.float16)
-            return high, (v - high.astype(jnp.float32)).astype(jnp.float16)
-
-        (a0, a1), (b0, b1) = split(left), split(right)
-
-        def d(u, v):
-            return jax.lax.dot_general(u, v, axes, preferred_element_type=jnp.float32)
-
-        return d(a1, b0) + d(a0, b1) + d(a0, b0)
     return jax.lax.dot_general(left, right, axes, precision=None if INTERPRET else ALGORITHM)
 
 
