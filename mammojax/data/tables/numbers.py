@@ -74,11 +74,11 @@ def _with_marks(cells: np.ndarray, has_points: bool) -> tuple[np.ndarray, dict[i
     has_comma = text.str.contains(",", regex=False).to_numpy(bool)
 
     own_marks = np.array([(point > comma)[text_of].any(0), (comma > point)[text_of].any(0)])
-    table_marks = own_marks.any(axis=1, keepdims=True) | [[has_points], [False]]
+    table_marks = np.array([[has_points or own_marks[0].any()], [own_marks[1].any()]])
     marks = np.where(own_marks.any(axis=0), own_marks, table_marks)
     is_open = (marks[0] == marks[1]) & (has_comma & point)[text_of].any(axis=0)
     doubtful = {
-        place: int(has_comma[text_of[:, place]].argmax())
+        int(place): int(has_comma[text_of[:, place]].argmax())
         for place in np.flatnonzero(own_marks.all(axis=0) | is_open)
     }
 
