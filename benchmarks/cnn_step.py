@@ -26,7 +26,7 @@ def ours(batch_norm: bool) -> Callable[[], object]:
     samples = trainer.Batch(IMAGES, LABELS, np.full(BATCH, 1 / BATCH, np.float32))
     stack = trainer.Batches(samples, BATCH, per_epoch=1, seed=0).stacked(range(STEPS))
     stack = jax.device_put(Devices.of().split(stack, axis=1))
-    rates = trainer._Rates(*Devices.of().copied([*np.float32([1e-5, 0.01, 1000]), np.uint32(0)]))
+    rates = trainer.Rates(*Devices.of().copied([*np.float32([1e-5, 0.01, 1000]), np.uint32(0)]))
     state = trainer._initial_state(task, rates.seed, IMAGES[:1])
 
     def steps() -> None:

@@ -70,7 +70,7 @@ class KANLayer(nnx.Module):
         inits = coef_init, scale_spline_init, scale_base_init, bias_init
         chosen = dict(zip(TRAINED, inits, strict=False))
         declared = weights.kan_initializers(
-            in_features, out_features, *grid, use_bias, products, **chosen
+            in_features, out_features, grid_size, spline_order, use_bias, products, **chosen
         )
         arrays: dict[str, Any] = _initial(declared, param_dtype, rngs)
         if adaptive:

@@ -69,7 +69,7 @@ def _training_step(task: Task, inputs: np.ndarray, **options: Any) -> Workload:
     seed, count = np.uint32(0), len(inputs)
     state = jax.jit(first_state, static_argnums=0)(task, seed, inputs[:1])
     batch = Batch(inputs, np.arange(count, dtype="f4") % 2, np.full(count, 1 / count, "f4"))
-    rates = Rates(*np.array([1e-3, 0.01, 1], "f4"), jnp.asarray(seed))
+    rates = Rates(*map(jnp.asarray, (1e-3, 0.01, 1.0, seed)))
 
     def compared(result: tuple) -> dict[str, Any]:
         # Adam's first update is a sign, which rounding may flip. Its moment keeps the gradient.
@@ -108,7 +108,7 @@ def _random_weights(shapes: Any) -> Any:
     """Vectors near 1 and small matrices, so that every layer bears on the result."""
     leaves, structure = jax.tree.flatten(shapes)
     drawn = [0.05 * _normal(*own.shape, seed=n) + (own.ndim == 1) for n, own in enumerate(leaves)]
-    return structure.unflatten(drawn)
+    return jax.tree.unflatten(structure, drawn)
 
 
 WORKLOADS: dict[str, Callable[[], Workload]] = {

@@ -82,7 +82,13 @@ class KANLayer(nn.Module):
         check_grid(*grid, self.grid_range, self.outside)
         chosen = {name: getattr(self, f"{name}_init", None) for name in TRAINED}
         declared = kan_initializers(
-            inputs, self.features, *grid, self.use_bias, self.products, **chosen
+            inputs,
+            self.features,
+            self.grid_size,
+            self.spline_order,
+            self.use_bias,
+            self.products,
+            **chosen,
         )
         weights = {name: self.param(name, *how, self.param_dtype) for name, how in declared.items()}
         if self.adaptive and self.is_initializing():

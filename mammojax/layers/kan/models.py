@@ -130,7 +130,7 @@ def _regridded(
 
     def record(layer: KANLayer, curves: Curves, x: jax.Array) -> None:
         names = curves.arrays(list(homes))
-        places = {name: layer.get_variable(homes[name], stacks.TWINS[name]) for name in names}
+        places: dict[str, Any] = {n: layer.get_variable(homes[n], stacks.TWINS[n]) for n in names}
         stacks.report(curves, x, places, layer.grid_size)
 
     def run(twins: list) -> Any:
