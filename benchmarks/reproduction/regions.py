@@ -29,5 +29,5 @@ def run_regions(data: Path, runs: Path) -> None:
         for arm, repeats in REPEATS.items():
             if not (workdir(runs, trial, arm) / "predictions.csv").exists():
                 config = load_config(CONFIG)
-                config.protocol, config.repeats = arm, repeats
+                config.protocol, config.repeats, config.sensitivity = arm, repeats, None
                 mammojax.run(config, data / path, workdir(runs, trial, arm), models)
