@@ -11,7 +11,7 @@ operations.
   with its sparsity penalty, `prune`, LBFGS, `auto_symbolic`, LBFGS. It works in float32 and snaps
   nothing, so its constants are rounded to four decimals and an error of 1e-3 will do.
 
-`TASK:N` runs every Nth equation.
+`TASK:NAME,NAME` runs only those equations.
 """
 
 import contextlib
@@ -81,6 +81,7 @@ OTHERS: dict[str, tuple[str, Ranges]] = {
     "Damped wave": ("exp(-0.3*t)*sin(2.2*t + phase)", {"t": (0, 5), "phase": (-1, 1)}),
     "Logistic": ("top/(1 + exp(-rate*(t - half)))", {"rate": (0.5, 1.5)}),
 }
+PYKAN_FUNCTIONS = ["x", "x^2", "1/x", "1/x^2", "sqrt", "exp", "log", "sin", "arcsin", "gaussian"]
 
 
 def samples(text: str, ranges: Ranges) -> tuple[sympy.Expr, list[str], np.ndarray, np.ndarray]:
@@ -122,17 +123,18 @@ def pykan(X: np.ndarray, y: np.ndarray, names: list[str]) -> tuple[sympy.Expr, b
             model = model.prune()
             model.fit(data, opt="LBFGS", steps=20)
             model(inputs)
-            model.auto_symbolic()
+            model.auto_symbolic(lib=PYKAN_FUNCTIONS)
             model.fit(data, opt="LBFGS", steps=20, update_grid=False)
             return ex_round(model.symbolic_formula(var=sympy.symbols(names))[0][0], 4), True
         except (RuntimeError, ValueError, IndexError):
             return sympy.nan, False
 
 
-def run(task: str, step: int) -> None:
+def run(task: str, chosen: list[str]) -> None:
     find, tolerance = (pykan, 1e-3) if task == "pykan" else (ours, 1e-9)
     importlib.import_module("kan" if task == "pykan" else "mammojax.estimators.kan.regressor")
-    equations = list((OTHERS if task == "others" else EQUATIONS).items())[::step]
+    known = OTHERS if task == "others" else EQUATIONS
+    equations = [(name, known[name]) for name in chosen or known]
     print_header("Equation", "Seconds", "Test error", "Operations", "Recovered", "Formula")
     count, total = 0, 0.0
     for name, (text, ranges) in equations:
@@ -154,5 +156,5 @@ def run(task: str, step: int) -> None:
 if __name__ == "__main__":
     print_setting("sympy", "pykan")
     for request in sys.argv[1:] or ["listed", "others", "pykan"]:
-        task, _, step = request.partition(":")
-        run(task, int(step or 1))
+        task, _, names = request.partition(":")
+        run(task, names.split(",") if names else [])

@@ -4,12 +4,14 @@ A validation set picks the stage. The targets are standardised, and the inputs m
 since the knots follow them.
 """
 
+import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from mammojax.estimators.kan.solvers import Problem, by_gauss_newton, by_lbfgs, gauss_newton_work
 from mammojax.layers import Curves, adapt_grid, importance, keep_edges
@@ -24,6 +26,8 @@ _WORTHWHILE = 0.01
 _MARGIN = 0.05
 # Gauss-Newton is chosen while a step takes fewer multiplications than this.
 _GAUSS_NEWTON_WORK = 5e9
+# Below this, the threads of NumPy's BLAS and of SciPy's mostly wait for each other.
+_ONE_THREAD_WORK = 1e9
 _GAUSS_NEWTON_STEPS, _LBFGS_STEPS = 30, 500
 
 
@@ -112,10 +116,16 @@ class Refinement:
         roughness = [_roughness(curves) for curves in network]
         problem = Problem(self.x, self.y, weights / weights.sum(), roughness, strengths)
         count = _coefficients(network, network[0].grid_size)
-        is_small = gauss_newton_work(count, self.y.size) < _GAUSS_NEWTON_WORK
-        if self.solver == "gauss-newton" or (self.solver == "auto" and is_small):
-            return by_gauss_newton(network, problem, _GAUSS_NEWTON_STEPS)
+        work = gauss_newton_work(count, self.y.size)
+        if self.solver == "gauss-newton" or (self.solver == "auto" and work < _GAUSS_NEWTON_WORK):
+            with _blas().limit(limits=1 if work < _ONE_THREAD_WORK else None):
+                return by_gauss_newton(network, problem, _GAUSS_NEWTON_STEPS)
         return by_lbfgs(network, problem, _LBFGS_STEPS)
+
+
+@functools.cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def straight_network(
