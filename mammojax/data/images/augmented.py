@@ -26,7 +26,7 @@ def _moved(image: np.ndarray, degrees: float, scale: float) -> np.ndarray:
 def _warped(image: np.ndarray, rng: np.random.Generator, knots: int, reach: float) -> np.ndarray:
     """Moved by shifts that are drawn on a grid of `knots` a side, as shares of the image's side."""
     shifts = rng.normal(0, reach * len(image), (knots, knots, 2)).astype(np.float32)
-    places = np.dstack(np.indices(image.shape, np.float32)[::-1]) + cv2.resize(shifts, image.shape)
+    places = np.indices(image.shape, np.float32).T + cv2.resize(shifts, image.shape)
     return cv2.remap(image, places[..., 0], places[..., 1], cv2.INTER_LINEAR)
 
 
