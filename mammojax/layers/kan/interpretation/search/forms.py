@@ -62,7 +62,8 @@ class Form(NamedTuple):
 
     def value(self, library: Any, inputs: Any, samples: np.ndarray, y: np.ndarray) -> Any:
         """In NumPy or SymPy. The signs are those that suit `samples`, (in, count), and `y`."""
-        total, product = 0, 1
+        # The library's own zero, so that dividing by an empty sum raises nothing.
+        total, product = library.sqrt(0), 1
         for term, weight in zip(self.terms, self.weights.tolist(), strict=True):
             value = term.value(library, inputs)
             if not term.is_factor:
