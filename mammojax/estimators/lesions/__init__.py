@@ -1,0 +1,1 @@
+"""Finding, outlining and classifying lesions from a frozen transformer's tokens."""
