@@ -2,7 +2,7 @@
 
 python main.py --config=configs/best.py [--data=TABLE_OR_FOLDER]
 
-Images go to `PatchClassifier`, which learns from lesion masks or circles where the data has them.
+Images go to `LesionClassifier`, which also learns to outline lesions where the data marks some.
 A table goes to a soft vote of a logistic regression, a KAN and an RBF network.
 """
 
@@ -15,11 +15,13 @@ from mammojax.config import base_config
 def get_config() -> ConfigDict:
     config = base_config()
     config.models.best = {
-        "estimator": "PatchClassifier",
-        "image_size": 896,
-        "tile_size": 224,
+        "estimator": "LesionClassifier",
+        "image_size": 256,
+        "tile_size": 280,
         "weights": placeholder(str),
         "films": placeholder(bool),
+        "heads": 5,
+        "epochs": placeholder(int),
         "use_lesions": True,
         "on_tables": {
             "estimator": "AveragingClassifier",

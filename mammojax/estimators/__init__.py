@@ -13,6 +13,7 @@ MODULES = {
     "HybridClassifier": "mammojax.estimators.ensembles.hybrid",
     "KANClassifier": "mammojax.estimators.kan.classifier",
     "KANRegressor": "mammojax.estimators.kan.regressor",
+    "LesionClassifier": "mammojax.estimators.lesions.classifier",
     "PatchClassifier": "mammojax.estimators.patches.classifier",
     "RBFNNClassifier": "mammojax.estimators.rbfnn",
     "RegionClassifier": "mammojax.estimators.regions.classifier",

@@ -18,6 +18,7 @@ from mammojax.files.user_code import imported, name_of
 # Our classes are stored as `mammojax.Name`, so they may move between modules.
 _OURS = MODULES | {
     "CalibratedByGroup": "mammojax.estimators.adapters",
+    "Decision": "mammojax.estimators.lesions.decision",
     "GroupedFolds": "mammojax.selection.folds",
     "LeadingComponents": "mammojax.estimators.adapters",
     "MedianImputer": "mammojax.estimators.adapters",

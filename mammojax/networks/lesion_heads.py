@@ -59,13 +59,18 @@ class LesionHeads(nn.Module):
             x += nn.gelu(self._dense(f"conv{index}", _neighbours(x, dilation), self.width, 0.5))
         x = x.reshape(self.heads, images, rows * columns, -1)
         fine = self._dense("lesions", x, self.detail**2, 0.3) + _LESION_PRIOR
-        lesions, votes = fine.mean(axis=-1, keepdims=True), self._dense("votes", x, self.classes, 0.3)
+        lesions, votes = (
+            fine.mean(axis=-1, keepdims=True),
+            self._dense("votes", x, self.classes, 0.3),
+        )
         if self.attends:
             attention = jnp.where(tissue, nn.log_sigmoid(lesions), _EXCLUDED)
             logits = jnp.sum(nn.softmax(attention, axis=-2) * votes, axis=-2)
         else:
             logits = log_mean_exp(votes, tissue)
-        logits += self._dense("peak", log_mean_exp(lesions, tissue) - _LESION_PRIOR, self.classes, 0)
+        logits += self._dense(
+            "peak", log_mean_exp(lesions, tissue) - _LESION_PRIOR, self.classes, 0
+        )
         fine = fine.reshape(self.heads, images, rows, columns, self.detail, -1).swapaxes(3, 4)
         fine = fine.reshape(self.heads, images, rows * self.detail, -1)
         return Scores(logits.swapaxes(0, 1), fine.swapaxes(0, 1))

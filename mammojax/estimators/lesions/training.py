@@ -8,59 +8,34 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from mammojax.estimators.lesions.codes import STEPS, CodeFile
+from mammojax.estimators.lesions.codes import CodeFile
+from mammojax.estimators.lesions.recipes import Recipe
 from mammojax.networks.lesion_heads import LesionHeads, Scores
 from mammojax.training import Settings, Task, Variables, train
 
 # A target is a row of bytes: these three, then each place's share of lesion in 255ths.
 _LABEL, _FOLD, _KNOWN, _MASK = range(4)
-MOST_CLASSES = 256
+MOST_KINDS = 256
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """The heads and their training, for one kind of image.
-
-    Attributes:
-        components: of the tokens' projection.
-        views: 2 adds each image's flipped view to the training set.
-        epochs: passes over the images. A small set gets more, up to `least_steps` steps.
-        label_weight, pixel_weight, place_weight: of the losses, beside Dice's of 1. The first
-            holds on annotated images; on the others, the label is all there is.
-    """
-
-    components: int
-    dilations: tuple[int, ...]
-    detail: int
-    attends: bool
-    dropout: float
-    views: int
-    epochs: int
-    least_steps: int
-    batch_size: int
-    learning_rate: float
-    label_weight: float
-    pixel_weight: float
-    place_weight: float
-
-    def network(self, heads: int, classes: int) -> LesionHeads:
-        layout = self.dilations, self.detail, self.attends, self.dropout
-        return LesionHeads(heads, classes, 32, *layout, STEPS)
+class Loss:
+    recipe: Recipe
 
     def __call__(self, scores: Scores, targets: jax.Array) -> jax.Array:
         """Each image's loss, summed over the heads that may learn from its fold."""
-        images, heads = scores.classes.shape[:2]
+        recipe, (images, heads) = self.recipe, scores.classes.shape[:2]
         labels = jnp.broadcast_to(targets[:, _LABEL, None].astype(jnp.int32), (images, heads))
         label = optax.softmax_cross_entropy_with_integer_labels(scores.classes, labels)
         logits, shares = scores.lesions.reshape(images, heads, -1), targets[:, None, _MASK:] / 255
-        found, area, slack = jax.nn.sigmoid(logits), shares.sum(axis=-1), self.detail**2
+        found, area, slack = jax.nn.sigmoid(logits), shares.sum(axis=-1), recipe.detail**2
         dice = 1 - (2 * (found * shares).sum(axis=-1) + slack) / (found.sum(axis=-1) + area + slack)
         pixel = optax.sigmoid_binary_cross_entropy(logits, shares).mean(axis=-1)
-        lesion = self.pixel_weight * pixel + (area > 0) * dice
-        if self.place_weight:
+        lesion = recipe.pixel_weight * pixel + (area > 0) * dice
+        if recipe.place_weight:
             place = -(jax.nn.log_softmax(logits) * shares).sum(axis=-1) / jnp.maximum(area, 1e-6)
-            lesion += self.place_weight * place
-        loss = jnp.where(targets[:, _KNOWN, None] > 0, self.label_weight * label + lesion, label)
+            lesion += recipe.place_weight * place
+        loss = jnp.where(targets[:, _KNOWN, None] > 0, recipe.label_weight * label + lesion, label)
         return jnp.sum(loss * (targets[:, _FOLD, None] != jnp.arange(heads)), axis=1)
 
 
@@ -95,5 +70,12 @@ def train_heads(
         seed=seed,
         progress=True,
     )
-    task = Task(network, recipe)  # type: ignore[arg-type]
+    task = Task(network, Loss(recipe))  # type: ignore[arg-type]
     return train(task, settings, codes, targets, np.ones(len(codes)), pretrained=start).variables
+
+
+def transferable(variables: Variables, classes: int) -> Variables:
+    """A trained model's parameters, without those that speak of another number of classes."""
+    params = variables["params"]
+    stale = () if params["votes_bias"].shape[-1] == classes else ("votes", "peak")
+    return {"params": {name: own for name, own in params.items() if not name.startswith(stale)}}
