@@ -16,7 +16,7 @@ from sklearn.metrics import roc_auc_score
 
 from mammojax.data import load_dataset
 from mammojax.data.images.collection import resize
-from mammojax.estimators import PatchClassifier
+from mammojax.estimators import LesionClassifier
 from mammojax.training import cache_compilations
 
 SIZE = 896
@@ -45,7 +45,7 @@ if __name__ == "__main__":
     aside = set_aside(busi, in_breastmnist_test(busi, data / BREASTMNIST))
     X, train, test = busi.inputs.resized(SIZE), np.flatnonzero(~aside), np.flatnonzero(aside)[::3]
     cache_compilations()
-    model = PatchClassifier(random_state=0)
+    model = LesionClassifier(random_state=0)
     model.fit(X[train], busi.labels[train], busi.groups[train], busi.lesions()[train])
     truth, before = busi.labels[test], model.predict(X[test])
     print_header("Change", "Accuracy", "Malignant AUC", "Same answer")
