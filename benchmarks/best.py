@@ -72,11 +72,11 @@ def ids_set_aside(name: str, data: Path) -> set[str]:
     return set(dataset.ids[set_aside(dataset, forced)])
 
 
-def scores(results: Results, ids: set[str], cross_validated: bool) -> dict[str, dict[str, Any]]:
-    """Each model's metrics on some of the samples: by breast, if the labels are those of breasts."""
+def scores(results: Results, ids: set[str], cross_validated: bool, by_breast: bool) -> dict[str, dict[str, Any]]:
+    """Each model's metrics on some of the samples."""
     rows, facts = results.predictions[results.predictions["id"].isin(ids)], results.metrics["data"]
     classes, positive = list(facts["classes"]), facts["positive"]
-    if results.metrics["headline_level"] == "breast":
+    if by_breast:
         rows, classes = at_level(rows, "breast", classes, positive)
     models = score_models(rows, classes, positive, 0, cross_validated, headlines_only=True)[0]
     if (path := results.workdir / "outlines.csv").exists():
@@ -101,7 +101,7 @@ def rows_of(study: str, data: Path, runs: Path, baselines: bool) -> Iterator[tup
         for name, rows in parts.items():
             subsets = set(rows["id"]), set(rows["id"]) & ids_set_aside(target, data)
             folded = protocol == "grouped" and target == source
-            found = [scores(own, ids, folded)[model] for ids in subsets]
+            found = [scores(own, ids, folded, target == "RSNA")[model] for ids in subsets]
             for metric in (metric for metric in metrics.split() if metric in found[0]):
                 cells = ("{} ({})".format(*value_and_interval(one[metric])) for one in found)
                 yield name, f"`{model}`", metric, *cells

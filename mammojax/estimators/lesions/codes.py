@@ -14,12 +14,16 @@ from mammojax.files import cache_dir
 STEPS = 20
 _LEAST_VARIANCE = 1e-2
 
-# The matrix and the offset that take a token to its code.
+# The matrix, or else each feature's factor, and the offset that take a token to its code.
 Projection = tuple[np.ndarray, np.ndarray]
 
 
-def fit_projection(samples: Iterable[np.ndarray], components: int) -> Projection:
-    """The whitened leading components of standardised tokens, from batches of (tokens, width)."""
+def fit_projection(samples: Iterable[np.ndarray], components: int | None) -> Projection:
+    """Standardise tokens, and whiten their leading `components`, if any.
+
+    Args:
+        samples: batches of (tokens, width).
+    """
     count, total, products = 0, np.zeros(()), np.zeros(())
     for sample in samples:
         count += len(sample)
@@ -27,6 +31,8 @@ def fit_projection(samples: Iterable[np.ndarray], components: int) -> Projection
     mean, width = total / count, len(total)
     covariance = products / count - np.outer(mean, mean)
     spread = np.sqrt(np.maximum(np.diag(covariance), 0) + 1e-4)
+    if components is None:
+        return (1 / spread).astype(np.float32), (-mean / spread).astype(np.float32)
     variances, axes = scipy.linalg.eigh(
         covariance / np.outer(spread, spread),
         subset_by_index=(max(0, width - components), width - 1),
@@ -41,7 +47,10 @@ def encode(tokens: np.ndarray, tissue: np.ndarray, projection: Projection) -> np
     """int8 (rows, columns, components + 1): the codes, then whether each patch shows tissue."""
     matrix, offset = projection
     codes = np.zeros((*tissue.shape, len(offset) + 1), np.int8)
-    codes[tissue, :-1] = np.rint(STEPS * (tokens[tissue] @ matrix + offset)).clip(-127, 127)
+    values = tokens[tissue] @ matrix if matrix.ndim == 2 else tokens[tissue] * matrix
+    values += offset
+    values *= STEPS
+    codes[tissue, :-1] = np.rint(values.clip(-127, 127, out=values), out=values)
     codes[..., -1] = tissue
     return codes
 

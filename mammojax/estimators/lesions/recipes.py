@@ -12,7 +12,7 @@ class Recipe:
 
     Attributes:
         layers: the blocks whose tokens are used, as shares of the backbone's depth.
-        components: of the tokens' projection.
+        components: of the tokens' projection; None keeps every feature.
         views: 2 adds each image's flipped view to the training set.
         epochs: passes over the images. A small set gets more, up to `least_steps` steps.
         label_weight, pixel_weight, place_weight: of the losses, beside Dice's of 1. The first
@@ -20,7 +20,7 @@ class Recipe:
     """
 
     layers: tuple[float, ...]
-    components: int
+    components: int | None
     width: int
     dilations: tuple[int, ...]
     detail: int
