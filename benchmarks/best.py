@@ -72,7 +72,9 @@ def ids_set_aside(name: str, data: Path) -> set[str]:
     return set(dataset.ids[set_aside(dataset, forced)])
 
 
-def scores(results: Results, ids: set[str], cross_validated: bool, by_breast: bool) -> dict[str, dict[str, Any]]:
+def scores(
+    results: Results, ids: set[str], cross_validated: bool, by_breast: bool
+) -> dict[str, dict[str, Any]]:
     """Each model's metrics on some of the samples."""
     rows, facts = results.predictions[results.predictions["id"].isin(ids)], results.metrics["data"]
     classes, positive = list(facts["classes"]), facts["positive"]

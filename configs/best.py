@@ -20,7 +20,7 @@ def get_config() -> ConfigDict:
         "tile_size": 280,
         "weights": placeholder(str),
         "films": placeholder(bool),
-        "heads": 5,
+        "heads": 4,
         "epochs": placeholder(int),
         "use_lesions": True,
         "on_tables": {

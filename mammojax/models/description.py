@@ -26,6 +26,8 @@ _SETTLED = {
     "n_parameters_": lambda count: count and f"{count:,} parameters",
     "epochs_": lambda count: f"trained for {count:g} epochs",
     "films_": lambda films: f"images {'' if films else 'not '}treated as whole mammograms",
+    "modality_": lambda modality: f"with heads for {modality} images",
+    "outlines_": lambda marked: f"{'with' if marked else 'without'} lesion annotations",
     "probes_": lambda probes: f"{'without' if probes is None else 'with'} lesion annotations",
     "ultrasound_": lambda dark: f"segmented as {'ultrasound' if dark else 'mammograms'}",
 }

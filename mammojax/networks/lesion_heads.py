@@ -43,7 +43,6 @@ class LesionHeads(nn.Module):
     dilations: tuple[int, ...] = ()
     detail: int = 1
     attends: bool = False
-    dropout: float = 0.0
     scale: float = 1.0
 
     @nn.compact
@@ -52,7 +51,6 @@ class LesionHeads(nn.Module):
         tissue = codes[..., -1].reshape(images, -1, 1) > 0
         tissue |= ~tissue.any(axis=1, keepdims=True)  # The padding of a batch.
         x = codes[..., :-1].astype(jnp.float32) / self.scale
-        x = nn.Dropout(self.dropout, deterministic=not train)(x)
         x = nn.Dense(self.heads * self.width, kernel_init=_normal(0.5), name="entry")(x)
         x = jnp.moveaxis(nn.gelu(x).reshape(images, rows, columns, self.heads, -1), 3, 0)
         for index, dilation in enumerate(self.dilations):

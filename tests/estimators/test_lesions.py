@@ -3,7 +3,6 @@ import jax
 import numpy as np
 import pytest
 from scipy.special import logsumexp
-from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import scale
@@ -155,12 +154,19 @@ def test_each_class_needs_two_groups():
     np.testing.assert_allclose(model.predict_proba(X).sum(axis=1), 1, atol=1e-6)
 
 
-def test_the_projection_is_whitened_pca():
+@pytest.mark.parametrize("relative", [False, True])
+def test_codes_are_the_standardised_tokens_of_the_tissue(relative):
     rng = np.random.default_rng(0)
-    tokens = rng.normal(size=(600, 6)) @ rng.normal(size=(6, 6)) + 3
-    matrix, offset = codes.fit_projection(np.split(tokens, 4), 3)
-    expected = PCA(3, whiten=True).fit_transform(scale(tokens))
-    np.testing.assert_allclose(abs(tokens @ matrix + offset), abs(expected), atol=0.01)
+    record = {"tokens": rng.integers(-127, 128, (6, 5, 4)).astype(np.int8)}
+    record |= {"scale": rng.uniform(0.1, 1, 4), "offset": rng.normal(size=4)}
+    tissue = rng.random((6, 5)) < 0.7
+    tokens = views.tokens_of(record)[tissue]
+    other = tokens + 9
+    found = codes.encode(record, tissue, codes.fit_moments([tokens, other]), relative)
+    expected = scale(np.vstack([tokens, other]))[: len(tokens)]
+    expected -= relative * expected.mean(axis=0)
+    np.testing.assert_allclose(found[tissue, :-1], codes.STEPS * expected, atol=0.51)
+    assert not found[~tissue].any() and found[tissue, -1].all()
 
 
 def test_pooling_ignores_the_background_and_the_amount_of_tissue():
@@ -176,4 +182,6 @@ def test_the_heads_convolution_is_that_of_jax():
     expected = jax.lax.conv_general_dilated(
         x, kernel.reshape(3, 3, 3, 4), (1, 1), "SAME", None, (2, 2), ("NHWC", "HWIO", "NHWC")
     )
-    np.testing.assert_allclose(lesion_heads._neighbours(x[None], 2)[0] @ kernel, expected, atol=1e-4)
+    np.testing.assert_allclose(
+        lesion_heads._neighbours(x[None], 2)[0] @ kernel, expected, atol=1e-4
+    )

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import expit
@@ -18,7 +18,7 @@ from mammojax.errors import InputError
 from mammojax.estimators.bases.classifier import Classifier
 from mammojax.estimators.bases.image_network import as_images
 from mammojax.estimators.bases.network import at_least
-from mammojax.estimators.lesions.codes import CodeFile, encode, fit_projection
+from mammojax.estimators.lesions.codes import CodeFile, encode, fit_moments
 from mammojax.estimators.lesions.decision import Decision, fit_presence
 from mammojax.estimators.lesions.reading import Evidence, Reading, read
 from mammojax.estimators.lesions.recipes import Recipe, recipe_for
@@ -31,12 +31,15 @@ from mammojax.networks.backbones import from_json
 from mammojax.selection.folds import grouped_splits
 from mammojax.selection.sklearn_private import StrOptions, check_parameters
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 _MASK_SIZE, _MAP_SIZE = 512, 256
-_IMAGES_FOR_MODALITY, _IMAGES_FOR_PROJECTION, _TOKENS_FOR_PROJECTION = 15, 256, 128
+_IMAGES_FOR_MODALITY, _IMAGES_FOR_MOMENTS = 15, 128
 _LEAST_TISSUE = 0.3
 # An outline follows this share of its map's peak, in an image this likely to have a lesion.
 _CONTOUR, _LEAST_PRESENCE = 0.5, 0.5
-_INHERITED = "architecture_", "backbone_", "modality_", "recipe_", "view_", "grid_", "projection_"
+_INHERITED = "architecture_", "backbone_", "modality_", "recipe_", "view_", "grid_", "moments_"
 
 Records = Sequence[np.ndarray]
 
@@ -86,7 +89,7 @@ class LesionClassifier(TakesImages, Classifier):
         *,
         tile_size: int = 280,
         films: bool | None = None,
-        heads: int = 5,
+        heads: int = 4,
         epochs: int | None = None,
         use_lesions: bool = True,
         compute_dtype: str = "auto",
@@ -123,7 +126,7 @@ class LesionClassifier(TakesImages, Classifier):
         start = self._start()
         self.heads_ = start.heads_ if start else self.heads
         fold_of = _inner_folds(labels, groups, self.heads_, seed)
-        views = self._prepare(images, start, seed)
+        views = self._prepare(images, start)
 
         recipe = Recipe(**self.recipe_)
         rows, columns = self.grid_
@@ -147,8 +150,8 @@ class LesionClassifier(TakesImages, Classifier):
                 (codes[row][0] for row in np.arange(len(labels))[:, None]), fold_of, strict=True
             )
             evidence = Evidence.of(read(network, self.variables_, own_heads))
-        self.decision_ = Decision(self.outlines_).fit(evidence, labels, fold_of)
-        self.held_out_ = self.decision_.cross_validated(evidence, labels, fold_of)
+        self.decision_ = Decision(self.outlines_)
+        self.held_out_ = np.arange(len(labels)), self.decision_.fit(evidence, labels, fold_of)
         self.presence_ = None if self.healthy_.any() else fit_presence(evidence, has_lesion, known)
         return self
 
@@ -162,7 +165,7 @@ class LesionClassifier(TakesImages, Classifier):
             )
         return start
 
-    def _prepare(self, images: Any, start: "LesionClassifier | None", seed: int) -> list[Records]:
+    def _prepare(self, images: Any, start: "LesionClassifier | None") -> list[Records]:
         """Settle all that comes before the heads, and give the records of each training view."""
         modality = self._modality(images)
         if start and (start.modality_ == MAMMOGRAM) != (modality == MAMMOGRAM):
@@ -180,15 +183,15 @@ class LesionClassifier(TakesImages, Classifier):
             self.grid_ = tuple(side // patch for side in View(**self.view_).shapes(patch)[modality])
         views = [self._records(images, variant) for variant in range(self.recipe_["views"])]
         if not start:
-            samples = _sampled_tokens(views[0], seed)
-            self.projection_ = fit_projection(samples, self.recipe_["components"])
+            sample = (views[0][row] for row in _spread_rows(len(images), _IMAGES_FOR_MOMENTS))
+            self.moments_ = fit_moments(tokens_of(own)[_tissue(own)] for own in sample)
         return views
 
     def _modality(self, images: Any) -> str:
         """That of most of the images."""
         if self.films is not None:
             return MAMMOGRAM if self.films else ULTRASOUND
-        rows = np.unique(np.linspace(0, len(images) - 1, _IMAGES_FOR_MODALITY).astype(int))
+        rows = _spread_rows(len(images), _IMAGES_FOR_MODALITY)
         found = Counter(view.frame.modality for view in harmonised_views(images[rows], View()))
         return found.most_common(1)[0][0]
 
@@ -206,7 +209,7 @@ class LesionClassifier(TakesImages, Classifier):
         return view_records(images, self.architecture_, self.backbone_, View(**self.view_), variant)
 
     def _codes(self, record: np.ndarray) -> np.ndarray:
-        codes = encode(tokens_of(record), _tissue(record), self.projection_)
+        codes = encode(record, _tissue(record), self.moments_, self.recipe_["relative"])
         # An image of the rarer modality has another grid. It takes the nearest patches of this one.
         rows, columns = (
             ((np.arange(side) + 0.5) * own / side).astype(int)
@@ -227,8 +230,15 @@ class LesionClassifier(TakesImages, Classifier):
         evidence = self._evidence(X)
         return self.decision_.predict_proba(evidence)
 
+    def figures(self, X: Any, names: Sequence[str] | None = None) -> dict[str, "Figure"]:
+        """A few images, before and after harmonising."""
+        from mammojax.features.figures import harmonising_figures  # Slow to import.
+
+        check_is_fitted(self, "decision_")
+        return harmonising_figures(as_images(X), View(**self.view_))
+
     def embed(self, X: Any) -> np.ndarray:
-        """The codes in and around the most suspect region: (samples, features)."""
+        """How the most suspect region differs from the rest of its image: (samples, features)."""
         return self._evidence(X).pooled
 
     def frozen_features(self, X: Any) -> np.ndarray:
@@ -295,12 +305,8 @@ def _tissue(record: np.ndarray) -> np.ndarray:
     return record["inside"] >= min(_LEAST_TISSUE, record["inside"].max())
 
 
-def _sampled_tokens(records: Records, seed: int) -> Iterator[np.ndarray]:
-    rng = np.random.default_rng(seed)
-    for row in rng.permutation(len(records))[:_IMAGES_FOR_PROJECTION]:
-        record = records[row]
-        tokens = tokens_of(record)[_tissue(record)]
-        yield tokens[rng.permutation(len(tokens))[:_TOKENS_FOR_PROJECTION]]
+def _spread_rows(count: int, most: int) -> np.ndarray:
+    return np.unique(np.linspace(0, count - 1, most).astype(int))
 
 
 def _masks(lesions: Any, views: list[Records], shape: tuple[int, int]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Tokens in few dimensions: a whitening projection, and a file that holds a fit's codes."""
+"""Standardised tokens in a byte each, and a file that holds those of a training set."""
 
 import hashlib
 import tempfile
@@ -6,50 +6,32 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-import scipy.linalg
 
 from mammojax.files import cache_dir
 
 # Codes are stored as int8, at this many steps to a standard deviation.
 STEPS = 20
-_LEAST_VARIANCE = 1e-2
 
-# The matrix, or else each feature's factor, and the offset that take a token to its code.
-Projection = tuple[np.ndarray, np.ndarray]
+# Each feature's mean and standard deviation.
+Moments = tuple[np.ndarray, np.ndarray]
 
 
-def fit_projection(samples: Iterable[np.ndarray], components: int | None) -> Projection:
-    """Standardise tokens, and whiten their leading `components`, if any.
+def fit_moments(samples: Iterable[np.ndarray]) -> Moments:
+    """From each image's (tokens, features). Every image counts alike, whatever its size."""
+    means, squares = np.mean([(own.mean(axis=0), (own**2).mean(axis=0)) for own in samples], 0)
+    return means, np.sqrt(np.maximum(squares - means**2, 0) + 1e-4)
+
+
+def encode(record: np.ndarray, tissue: np.ndarray, moments: Moments, relative: bool) -> np.ndarray:
+    """int8 (rows, columns, features + 1): the codes, then whether each patch shows tissue.
 
     Args:
-        samples: batches of (tokens, width).
+        relative: whether to subtract the image's own mean token, which tells mostly of the scanner.
     """
-    count, total, products = 0, np.zeros(()), np.zeros(())
-    for sample in samples:
-        count += len(sample)
-        total, products = total + sample.sum(axis=0), products + sample.T @ sample
-    mean, width = total / count, len(total)
-    covariance = products / count - np.outer(mean, mean)
-    spread = np.sqrt(np.maximum(np.diag(covariance), 0) + 1e-4)
-    if components is None:
-        return (1 / spread).astype(np.float32), (-mean / spread).astype(np.float32)
-    variances, axes = scipy.linalg.eigh(
-        covariance / np.outer(spread, spread),
-        subset_by_index=(max(0, width - components), width - 1),
-    )
-    # An axis has no sign of its own, and another device must find the same one.
-    axes *= np.sign(np.take_along_axis(axes, abs(axes).argmax(axis=0)[None], axis=0))
-    matrix = axes / spread[:, None] / np.sqrt(np.maximum(variances, _LEAST_VARIANCE))
-    return matrix.astype(np.float32), (-mean @ matrix).astype(np.float32)
-
-
-def encode(tokens: np.ndarray, tissue: np.ndarray, projection: Projection) -> np.ndarray:
-    """int8 (rows, columns, components + 1): the codes, then whether each patch shows tissue."""
-    matrix, offset = projection
-    codes = np.zeros((*tissue.shape, len(offset) + 1), np.int8)
-    values = tokens[tissue] @ matrix if matrix.ndim == 2 else tokens[tissue] * matrix
-    values += offset
-    values *= STEPS
+    (mean, spread), values = moments, record["tokens"][tissue].astype(np.float32)
+    values -= values.mean(axis=0) if relative else (mean - record["offset"]) / record["scale"]
+    values *= STEPS * record["scale"] / spread
+    codes = np.zeros((*tissue.shape, len(mean) + 1), np.int8)
     codes[tissue, :-1] = np.rint(values.clip(-127, 127, out=values), out=values)
     codes[..., -1] = tissue
     return codes

@@ -1,39 +1,41 @@
 """From the heads' readings to probabilities, learnt from readings of images they never saw."""
 
-from typing import Self
-
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from mammojax.estimators.lesions.reading import Evidence
 
-_POOLED_C, _FINAL_C = 15.0, 0.3
+_POOLED_C, _FINAL_C = 0.004, 0.1
 
 
 class Decision:
     """A logistic regression on the heads' answer.
 
-    With `lesions`, it also weighs the lesion map's peaks, and another regression's out-of-fold
-    answer from the codes in and around the lesion.
+    With `lesions`, it also weighs the lesion map's peaks, and what another regression makes of
+    the lesion's codes.
     """
 
     def __init__(self, lesions: bool) -> None:
         self.lesions = lesions
 
-    def fit(self, evidence: Evidence, labels: np.ndarray, fold_of: np.ndarray) -> Self:
-        self.final = _regression(_FINAL_C).fit(self._inputs(evidence), labels)
-        return self
-
-    def _inputs(self, evidence):
-        return np.hstack(
-            [evidence.classes - evidence.classes.mean(axis=1, keepdims=True), evidence.peaks]
+    def fit(self, evidence: Evidence, labels: np.ndarray, fold_of: np.ndarray) -> np.ndarray:
+        """Gives each row's probabilities from the regressions that left out its fold."""
+        second = None
+        if self.lesions:
+            self.pooled, second = _cross_fitted(_POOLED_C, evidence.pooled, labels, fold_of)
+        self.final, held_out = _cross_fitted(
+            _FINAL_C, self._inputs(evidence, second), labels, fold_of
         )
+        return np.exp(held_out)
 
     def predict_proba(self, evidence: Evidence) -> np.ndarray:
-        return self.final.predict_proba(self._inputs(evidence))
+        second = self.pooled.predict_log_proba(evidence.pooled) if self.lesions else None
+        return self.final.predict_proba(self._inputs(evidence, second))
 
-    def cross_validated(self, evidence, labels, fold_of):
-        return np.arange(len(labels)), self.predict_proba(evidence)
+    def _inputs(self, evidence: Evidence, second: np.ndarray | None) -> np.ndarray:
+        if second is None:
+            return _centred(evidence.classes)
+        return np.hstack([_centred(evidence.classes), _centred(second), evidence.peaks])
 
 
 def fit_presence(
@@ -42,8 +44,19 @@ def fit_presence(
     """From a map's peaks to whether there is a lesion. None unless both kinds are known."""
     if len(set(has_lesion[known])) < 2:
         return None
-    return _regression(1.0).fit(evidence.peaks[known], has_lesion[known])
+    return LogisticRegression(max_iter=1000).fit(evidence.peaks[known], has_lesion[known])
 
 
-def _regression(inverse_penalty: float) -> LogisticRegression:
-    return LogisticRegression(C=inverse_penalty, max_iter=1000)
+def _cross_fitted(
+    inverse_penalty: float, inputs: np.ndarray, labels: np.ndarray, fold_of: np.ndarray
+) -> tuple[LogisticRegression, np.ndarray]:
+    """A regression on all rows, and each row's log-probabilities from one without its fold."""
+    model = LogisticRegression(C=inverse_penalty, max_iter=1000)
+    held_out = np.empty((len(labels), labels.max() + 1))
+    for rows in fold_of == np.unique(fold_of)[:, None]:
+        held_out[rows] = model.fit(inputs[~rows], labels[~rows]).predict_log_proba(inputs[rows])
+    return model.fit(inputs, labels), held_out
+
+
+def _centred(logits: np.ndarray) -> np.ndarray:
+    return logits - logits.mean(axis=1, keepdims=True)

@@ -12,7 +12,7 @@ class Recipe:
 
     Attributes:
         layers: the blocks whose tokens are used, as shares of the backbone's depth.
-        components: of the tokens' projection; None keeps every feature.
+        relative: whether the heads see each token less its image's mean token.
         views: 2 adds each image's flipped view to the training set.
         epochs: passes over the images. A small set gets more, up to `least_steps` steps.
         label_weight, pixel_weight, place_weight: of the losses, beside Dice's of 1. The first
@@ -20,12 +20,11 @@ class Recipe:
     """
 
     layers: tuple[float, ...]
-    components: int | None
+    relative: bool
     width: int
     dilations: tuple[int, ...]
     detail: int
     attends: bool
-    dropout: float
     views: int
     epochs: int
     least_steps: int
@@ -36,21 +35,20 @@ class Recipe:
     place_weight: float
 
     def network(self, heads: int, classes: int) -> LesionHeads:
-        layout = self.dilations, self.detail, self.attends, self.dropout
+        layout = self.dilations, self.detail, self.attends
         return LesionHeads(heads, classes, self.width, *layout, STEPS)
 
 
 _MAMMOGRAMS = Recipe(
     layers=(0.75, 1.0),
-    components=256,
+    relative=True,
     width=32,
     dilations=(),
     detail=1,
     attends=False,
-    dropout=0.0,
     views=1,
     epochs=6,
-    least_steps=300,
+    least_steps=150,
     batch_size=16,
     learning_rate=2e-3,
     label_weight=0.3,
@@ -59,17 +57,16 @@ _MAMMOGRAMS = Recipe(
 )
 _SCANS = Recipe(
     layers=(0.5, 0.75, 1.0),
-    components=192,
+    relative=True,
     width=32,
     dilations=(1, 2),
     detail=2,
     attends=True,
-    dropout=0.0,
     views=2,
-    epochs=8,
+    epochs=6,
     least_steps=300,
     batch_size=8,
-    learning_rate=5e-3,
+    learning_rate=3e-3,
     label_weight=0.3,
     pixel_weight=2.0,
     place_weight=0.0,
