@@ -78,7 +78,7 @@ def test_format_2_from_another_scikit_learn_predicts_the_same(version, tmp_path)
 def test_the_archive_has_every_class_that_a_config_can_name():
     pipelines = [load_model(f"runs/{run}/models/{name}").pipeline for run, name in MODELS]
     saved = {type(part).__name__ for own in pipelines for part in own.get_params().values()}
-    assert saved >= ESTIMATORS.keys() - {"FlaxClassifier"}  # It is newer than the release.
+    assert saved >= ESTIMATORS.keys() - {"FlaxClassifier", "LesionClassifier"}  # Both are newer.
 
 
 @pytest.mark.usefixtures("commands")

@@ -38,7 +38,7 @@ _MASK_SIZE, _MAP_SIZE = 512, 256
 _IMAGES_FOR_MODALITY, _IMAGES_FOR_MOMENTS = 15, 128
 _LEAST_TISSUE = 0.3
 # An outline follows this share of its map's peak, in an image this likely to have a lesion.
-_CONTOUR, _LEAST_PRESENCE = 0.5, 0.5
+_CONTOUR, _LEAST_PRESENCE = 0.3, 0.6
 _INHERITED = "architecture_", "backbone_", "modality_", "recipe_", "view_", "grid_", "moments_"
 
 Records = Sequence[np.ndarray]
@@ -49,7 +49,7 @@ class LesionClassifier(TakesImages, Classifier):
 
     Each image is harmonised by itself. The heads learn from every image's label, and from masks,
     circles or boxes wherever there are some. Annotations play no part in a prediction. Each head
-    leaves out one fold of the groups, and a logistic regression calibrates what they say of it.
+    leaves out one fold of the groups, and logistic regressions learn from what it finds there.
 
     Args:
         weights: a DINOv2 or ViT, as a hub name, a file or a folder; by default, DINOv2-small.
@@ -150,7 +150,9 @@ class LesionClassifier(TakesImages, Classifier):
                 (codes[row][0] for row in np.arange(len(labels))[:, None]), fold_of, strict=True
             )
             evidence = Evidence.of(read(network, self.variables_, own_heads))
-        self.decision_ = Decision(self.outlines_)
+        evidence = self._completed(evidence, views[0])
+        on_scans = self.modality_ != MAMMOGRAM
+        self.decision_ = Decision(self.outlines_ or on_scans, not (self.outlines_ and on_scans))
         self.held_out_ = np.arange(len(labels)), self.decision_.fit(evidence, labels, fold_of)
         self.presence_ = None if self.healthy_.any() else fit_presence(evidence, has_lesion, known)
         return self
@@ -223,7 +225,14 @@ class LesionClassifier(TakesImages, Classifier):
 
     def _evidence(self, X: Any) -> Evidence:
         check_is_fitted(self, "decision_")
-        return Evidence.of(self._readings(self._records(as_images(X))))
+        records = self._records(as_images(X))
+        return self._completed(Evidence.of(self._readings(records)), records)
+
+    def _completed(self, evidence: Evidence, records: Records) -> Evidence:
+        """Scans that never had a lesion marked are pooled whole, as no map can be trusted."""
+        if self.outlines_ or self.modality_ == MAMMOGRAM:
+            return evidence
+        return evidence._replace(pooled=_whole_images(records))
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """(samples, classes), in the order of `classes_`."""
@@ -238,7 +247,7 @@ class LesionClassifier(TakesImages, Classifier):
         return harmonising_figures(as_images(X), View(**self.view_))
 
     def embed(self, X: Any) -> np.ndarray:
-        """How the most suspect region differs from the rest of its image: (samples, features)."""
+        """The pooled tokens, mostly those of the likeliest lesion: (samples, features)."""
         return self._evidence(X).pooled
 
     def frozen_features(self, X: Any) -> np.ndarray:
@@ -246,11 +255,7 @@ class LesionClassifier(TakesImages, Classifier):
         check_parameters(self)
         images = as_images(X)
         view = self._view(self._modality(images))
-        features = []
-        for record in view_records(images, *load_transformer(self.weights), view):
-            tokens = tokens_of(record)[_tissue(record)]
-            features.append(np.hstack([record["summary"], tokens.max(axis=0), tokens.mean(axis=0)]))
-        return np.array(features, np.float32)
+        return _whole_images(view_records(images, *load_transformer(self.weights), view))
 
     def lesion_maps(self, X: Any) -> Iterator[np.ndarray] | None:
         """Where each image looks like a lesion, in its own shape. None if no lesion was marked."""
@@ -303,6 +308,14 @@ def _inner_folds(labels: np.ndarray, groups: Any, heads: int, seed: int) -> np.n
 def _tissue(record: np.ndarray) -> np.ndarray:
     """Never empty."""
     return record["inside"] >= min(_LEAST_TISSUE, record["inside"].max())
+
+
+def _whole_images(records: Records) -> np.ndarray:
+    features = []
+    for record in records:
+        tokens = tokens_of(record)[_tissue(record)]
+        features.append(np.hstack([record["summary"], tokens.max(axis=0), tokens.mean(axis=0)]))
+    return np.array(features, np.float32)
 
 
 def _spread_rows(count: int, most: int) -> np.ndarray:

@@ -1,41 +1,54 @@
 """From the heads' readings to probabilities, learnt from readings of images they never saw."""
 
+from typing import Any
+
 import numpy as np
+from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from mammojax.estimators.lesions.reading import Evidence
 
-_POOLED_C, _FINAL_C = 0.004, 0.1
+# The first is divided by the number of features.
+_POOLED_C, _FINAL_C = 2.0, 0.1
 
 
 class Decision:
-    """A logistic regression on the heads' answer.
+    """Combines the heads' answer with that of a logistic regression on the pooled features.
 
-    With `lesions`, it also weighs the lesion map's peaks, and what another regression makes of
-    the lesion's codes.
+    Args:
+        pools: whether there is such a regression.
+        stacks: whether a final regression weighs the answers and the lesion map's peaks. If not,
+            the two answers are averaged, which holds better on another scanner.
     """
 
-    def __init__(self, lesions: bool) -> None:
-        self.lesions = lesions
+    def __init__(self, pools: bool, stacks: bool) -> None:
+        self.pools, self.stacks = pools, stacks
 
     def fit(self, evidence: Evidence, labels: np.ndarray, fold_of: np.ndarray) -> np.ndarray:
         """Gives each row's probabilities from the regressions that left out its fold."""
-        second = None
-        if self.lesions:
-            self.pooled, second = _cross_fitted(_POOLED_C, evidence.pooled, labels, fold_of)
-        self.final, held_out = _cross_fitted(
-            _FINAL_C, self._inputs(evidence, second), labels, fold_of
-        )
-        return np.exp(held_out)
+        answers = [evidence.classes]
+        if self.pools:
+            regression = _regression(_POOLED_C / evidence.pooled.shape[1])
+            self.pooled = make_pipeline(StandardScaler(), regression)
+            answers.append(_cross_fit(self.pooled, evidence.pooled, labels, fold_of))
+        if self.stacks:
+            self.final = _regression(_FINAL_C)
+            answers = [_cross_fit(self.final, self._stacked(answers, evidence), labels, fold_of)]
+        return softmax(np.mean(answers, axis=0), axis=1)
 
     def predict_proba(self, evidence: Evidence) -> np.ndarray:
-        second = self.pooled.predict_log_proba(evidence.pooled) if self.lesions else None
-        return self.final.predict_proba(self._inputs(evidence, second))
+        answers = [evidence.classes]
+        if self.pools:
+            answers.append(_logits(self.pooled, evidence.pooled))
+        if self.stacks:
+            answers = [_logits(self.final, self._stacked(answers, evidence))]
+        return softmax(np.mean(answers, axis=0), axis=1)
 
-    def _inputs(self, evidence: Evidence, second: np.ndarray | None) -> np.ndarray:
-        if second is None:
-            return _centred(evidence.classes)
-        return np.hstack([_centred(evidence.classes), _centred(second), evidence.peaks])
+    def _stacked(self, answers: list[np.ndarray], evidence: Evidence) -> np.ndarray:
+        centred = [own - own.mean(axis=1, keepdims=True) for own in answers]
+        return np.hstack([*centred, evidence.peaks] if self.pools else centred)
 
 
 def fit_presence(
@@ -44,19 +57,24 @@ def fit_presence(
     """From a map's peaks to whether there is a lesion. None unless both kinds are known."""
     if len(set(has_lesion[known])) < 2:
         return None
-    return LogisticRegression(max_iter=1000).fit(evidence.peaks[known], has_lesion[known])
+    return _regression(1.0).fit(evidence.peaks[known], has_lesion[known])
 
 
-def _cross_fitted(
-    inverse_penalty: float, inputs: np.ndarray, labels: np.ndarray, fold_of: np.ndarray
-) -> tuple[LogisticRegression, np.ndarray]:
-    """A regression on all rows, and each row's log-probabilities from one without its fold."""
-    model = LogisticRegression(C=inverse_penalty, max_iter=1000)
+def _regression(inverse_penalty: float) -> LogisticRegression:
+    return LogisticRegression(C=inverse_penalty, max_iter=1000)
+
+
+def _cross_fit(
+    model: Any, inputs: np.ndarray, labels: np.ndarray, fold_of: np.ndarray
+) -> np.ndarray:
+    """Fit to all rows, and give each row's logits from a fit without its fold."""
     held_out = np.empty((len(labels), labels.max() + 1))
     for rows in fold_of == np.unique(fold_of)[:, None]:
-        held_out[rows] = model.fit(inputs[~rows], labels[~rows]).predict_log_proba(inputs[rows])
-    return model.fit(inputs, labels), held_out
+        held_out[rows] = _logits(model.fit(inputs[~rows], labels[~rows]), inputs[rows])
+    model.fit(inputs, labels)
+    return held_out
 
 
-def _centred(logits: np.ndarray) -> np.ndarray:
-    return logits - logits.mean(axis=1, keepdims=True)
+def _logits(model: Any, inputs: np.ndarray) -> np.ndarray:
+    logits = model.decision_function(inputs)
+    return logits if logits.ndim == 2 else np.outer(logits, [-0.5, 0.5])

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import jax
 import numpy as np
-from scipy.ndimage import uniform_filter
+from scipy.ndimage import maximum_filter, uniform_filter
 from scipy.special import expit, log_softmax, logsumexp
 
 from mammojax.data.images.collection import resize
@@ -17,8 +17,8 @@ from mammojax.training.batches import padded
 from mammojax.training.compilation import jit_with_effort
 
 _BATCH = 8
-# The lesion logit outside the tissue.
-_BACKGROUND = -12.0
+# The lesion logit outside the tissue, and the width in patches of a lesion's surroundings.
+_BACKGROUND, _SURROUNDINGS = -12.0, 5
 
 
 class Reading(NamedTuple):
@@ -29,7 +29,7 @@ class Reading(NamedTuple):
     peaks: np.ndarray
     """The map's soft maximum, and its highest mean over two patches a side."""
     pooled: np.ndarray
-    """The mean code in the likely lesion, less that of all tissue."""
+    """The mean code in the likely lesion, then around it."""
 
 
 class Evidence(NamedTuple):
@@ -68,6 +68,9 @@ def _reading(codes: np.ndarray, classes: np.ndarray, lesions: np.ndarray, detail
     fine = tissue.repeat(detail, axis=0).repeat(detail, axis=1)
     lesions = np.where(fine, np.maximum(lesions, _BACKGROUND), _BACKGROUND).astype(np.float32)
     peaks = logsumexp(lesions) - np.log(fine.sum() + 1), uniform_filter(lesions, 2 * detail).max()
-    weights = resize(expit(lesions), *tissue.shape)[tissue] ** 2
-    pooled = (weights / weights.sum() - 1 / len(weights)) @ codes[tissue, :-1] / STEPS
-    return Reading(lesions, classes.astype(float), np.array(peaks, float), pooled)
+    likely = resize(expit(lesions), *tissue.shape)
+    likely /= likely.max()
+    around = maximum_filter(likely, _SURROUNDINGS) - likely + 1e-6
+    weights = np.stack([likely**2, around])[:, tissue]
+    pooled = weights / weights.sum(axis=1, keepdims=True) @ codes[tissue, :-1] / STEPS
+    return Reading(lesions, classes.astype(float), np.array(peaks, float), pooled.ravel())
