@@ -226,7 +226,7 @@ class RegionClassifier(TakesImages, Classifier):
             features[:, : len(self.scaler_.mean_)] - self.scaler_.mean_
         ) / self.scaler_.scale_
         scores = self._scores(self.estimator_, self.region_classes_, features)
-        if self.detector_ is None:
+        if self.detector_ is None or self.presence_ is None:
             return self.combiner_.predict_proba(stages.highest_and_total(scores, film, films))
         chances = self._scores(self.detector_, self.detector_classes_, features)[:, 1]
         present = self.presence_.predict_proba(stages.suspicion(chances, regions, films))[:, -1:]

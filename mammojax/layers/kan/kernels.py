@@ -36,7 +36,8 @@ class Tiling(NamedTuple):
     def fitted(self, *sizes: int) -> "Tiling":
         """Cut down to (batch, in, out). The tensor cores take no side under 16."""
         sides = (max(16, pl.next_power_of_2(size)) for size in sizes)
-        return Tiling(*map(min, self[:3], sides), *self[3:])
+        samples, inputs, outputs = map(min, self[:3], sides)
+        return self._replace(samples=samples, inputs=inputs, outputs=outputs)
 
 
 FORWARD = Tiling(128, 32, 64, 4, 2)
