@@ -104,6 +104,14 @@ def test_it_learns_mammograms_from_labels_alone_and_takes_a_scan_among_them():
     assert model.outlines(X) is None and model.lesion_maps(X) is None
 
 
+def test_it_learns_tiny_scans_from_labels_alone():
+    X, y, _ = scans(80)
+    X = np.array([cv2.resize(image, (28, 28), interpolation=cv2.INTER_AREA) for image in X])
+    model = small().fit(X[:60], y[:60])
+    assert model.modality_ == "other" and model.outlines(X) is None
+    assert (model.predict(X[60:]) == y[60:]).all()
+
+
 def test_its_maps_lie_on_the_lesions_of_mirrored_and_negative_mammograms():
     X, y, masks = films(70)
     model = small().fit(X[:50], y[:50], lesions=masks[:50])
@@ -139,6 +147,7 @@ def test_it_builds_on_a_fitted_model():
     local = small(films=False, epochs=2, heads=3, start_from=FrozenEstimator(public))
     local.fit(X[60:68], y[60:68])
     assert dice(local, X[69::2], masks[69::2]) > 0.7
+    assert not any(outline.mask(SIZE, SIZE).any() for outline in local.outlines(X[68::2]))
     assert local.fit(X[60:72], np.arange(12) % 3).predict_proba(X[:2]).shape == (2, 3)
     with pytest.raises(InputError, match="trained on ultrasound images"):
         local.set_params(films=True).fit(X, y)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
@@ -30,6 +31,7 @@ from mammojax.imaging.harmonising.frame import MAMMOGRAM, ULTRASOUND
 from mammojax.networks.backbones import from_json
 from mammojax.selection.folds import grouped_splits
 from mammojax.selection.sklearn_private import StrOptions, check_parameters
+from mammojax.training import Variables
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -82,6 +84,13 @@ class LesionClassifier(TakesImages, Classifier):
         "start_from": [object],
         "random_state": ["random_state"],
     }
+    modality_: str
+    recipe_: dict[str, Any]
+    grid_: tuple[int, ...]
+    heads_: int
+    variables_: Variables
+    outlines_: bool
+    presence_: LogisticRegression | None
 
     def __init__(
         self,
@@ -142,7 +151,7 @@ class LesionClassifier(TakesImages, Classifier):
 
         network = recipe.network(self.heads_, len(self.classes_))
         with closing(CodeFile(self._codes(record) for view in views for record in view)) as codes:
-            initial = start and transferable(start.variables_, len(self.classes_))
+            initial = transferable(start.variables_, len(self.classes_)) if start else None
             self.variables_ = train_heads(
                 recipe, network, codes, (labels, fold_of, known), masks, self.epochs, seed, initial
             )
@@ -154,7 +163,8 @@ class LesionClassifier(TakesImages, Classifier):
         on_scans = self.modality_ != MAMMOGRAM
         self.decision_ = Decision(self.outlines_ or on_scans, not (self.outlines_ and on_scans))
         self.held_out_ = np.arange(len(labels)), self.decision_.fit(evidence, labels, fold_of)
-        self.presence_ = None if self.healthy_.any() else fit_presence(evidence, has_lesion, known)
+        inherited = start.presence_ if start else None
+        self.presence_ = fit_presence(evidence, has_lesion, known) or inherited
         return self
 
     def _start(self) -> "LesionClassifier | None":
@@ -176,7 +186,8 @@ class LesionClassifier(TakesImages, Classifier):
                 f"these are {modality} images. If that is mistaken, set the model's films."
             )
         if start:
-            vars(self).update({name: getattr(start, name) for name in _INHERITED})
+            for name in _INHERITED:
+                setattr(self, name, getattr(start, name))
         else:
             self.architecture_, self.backbone_ = load_transformer(self.weights)
             self.modality_, self.recipe_ = modality, asdict(recipe_for(modality))
