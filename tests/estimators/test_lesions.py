@@ -163,17 +163,16 @@ def test_each_class_needs_two_groups():
     np.testing.assert_allclose(model.predict_proba(X).sum(axis=1), 1, atol=1e-6)
 
 
-@pytest.mark.parametrize("relative", [False, True])
-def test_codes_are_the_standardised_tokens_of_the_tissue(relative):
+def test_codes_are_the_tissues_standardised_tokens_less_their_mean():
     rng = np.random.default_rng(0)
     record = {"tokens": rng.integers(-127, 128, (6, 5, 4)).astype(np.int8)}
     record |= {"scale": rng.uniform(0.1, 1, 4), "offset": rng.normal(size=4)}
     tissue = rng.random((6, 5)) < 0.7
     tokens = views.tokens_of(record)[tissue]
     other = tokens + 9
-    found = codes.encode(record, tissue, codes.fit_moments([tokens, other]), relative)
+    found = codes.encode(record, tissue, codes.fit_spread([tokens, other]))
     expected = scale(np.vstack([tokens, other]))[: len(tokens)]
-    expected -= relative * expected.mean(axis=0)
+    expected -= expected.mean(axis=0)
     np.testing.assert_allclose(found[tissue, :-1], codes.STEPS * expected, atol=0.51)
     assert not found[~tissue].any() and found[tissue, -1].all()
 

@@ -19,7 +19,7 @@ from mammojax.errors import InputError
 from mammojax.estimators.bases.classifier import Classifier
 from mammojax.estimators.bases.image_network import as_images
 from mammojax.estimators.bases.network import at_least
-from mammojax.estimators.lesions.codes import CodeFile, encode, fit_moments
+from mammojax.estimators.lesions.codes import CodeFile, encode, fit_spread
 from mammojax.estimators.lesions.decision import Decision, fit_presence
 from mammojax.estimators.lesions.reading import Evidence, Reading, read
 from mammojax.estimators.lesions.recipes import Recipe, recipe_for
@@ -37,11 +37,11 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MASK_SIZE, _MAP_SIZE = 512, 256
-_IMAGES_FOR_MODALITY, _IMAGES_FOR_MOMENTS = 15, 128
+_IMAGES_FOR_MODALITY, _IMAGES_FOR_SPREAD = 15, 128
 _LEAST_TISSUE = 0.3
 # An outline follows this share of its map's peak, in an image this likely to have a lesion.
 _CONTOUR, _LEAST_PRESENCE = 0.3, 0.6
-_INHERITED = "architecture_", "backbone_", "modality_", "recipe_", "view_", "grid_", "moments_"
+_INHERITED = "architecture_", "backbone_", "modality_", "recipe_", "view_", "grid_", "spread_"
 
 Records = Sequence[np.ndarray]
 
@@ -196,15 +196,15 @@ class LesionClassifier(TakesImages, Classifier):
             self.grid_ = tuple(side // patch for side in View(**self.view_).shapes(patch)[modality])
         views = [self._records(images, variant) for variant in range(self.recipe_["views"])]
         if not start:
-            sample = (views[0][row] for row in _spread_rows(len(images), _IMAGES_FOR_MOMENTS))
-            self.moments_ = fit_moments(tokens_of(own)[_tissue(own)] for own in sample)
+            sample = (views[0][row] for row in _even_rows(len(images), _IMAGES_FOR_SPREAD))
+            self.spread_ = fit_spread(tokens_of(own)[_tissue(own)] for own in sample)
         return views
 
     def _modality(self, images: Any) -> str:
         """That of most of the images."""
         if self.films is not None:
             return MAMMOGRAM if self.films else ULTRASOUND
-        rows = _spread_rows(len(images), _IMAGES_FOR_MODALITY)
+        rows = _even_rows(len(images), _IMAGES_FOR_MODALITY)
         found = Counter(view.frame.modality for view in harmonised_views(images[rows], View()))
         return found.most_common(1)[0][0]
 
@@ -222,7 +222,7 @@ class LesionClassifier(TakesImages, Classifier):
         return view_records(images, self.architecture_, self.backbone_, View(**self.view_), variant)
 
     def _codes(self, record: np.ndarray) -> np.ndarray:
-        codes = encode(record, _tissue(record), self.moments_, self.recipe_["relative"])
+        codes = encode(record, _tissue(record), self.spread_)
         # An image of the rarer modality has another grid. It takes the nearest patches of this one.
         rows, columns = (
             ((np.arange(side) + 0.5) * own / side).astype(int)
@@ -329,7 +329,7 @@ def _whole_images(records: Records) -> np.ndarray:
     return np.array(features, np.float32)
 
 
-def _spread_rows(count: int, most: int) -> np.ndarray:
+def _even_rows(count: int, most: int) -> np.ndarray:
     return np.unique(np.linspace(0, count - 1, most).astype(int))
 
 

@@ -12,26 +12,22 @@ from mammojax.files import cache_dir
 # Codes are stored as int8, at this many steps to a standard deviation.
 STEPS = 20
 
-# Each feature's mean and standard deviation.
-Moments = tuple[np.ndarray, np.ndarray]
 
-
-def fit_moments(samples: Iterable[np.ndarray]) -> Moments:
-    """From each image's (tokens, features). Every image counts alike, whatever its size."""
+def fit_spread(samples: Iterable[np.ndarray]) -> np.ndarray:
+    """Each feature's standard deviation, from (tokens, features) of images that count alike."""
     means, squares = np.mean([(own.mean(axis=0), (own**2).mean(axis=0)) for own in samples], 0)
-    return means, np.sqrt(np.maximum(squares - means**2, 0) + 1e-4)
+    return np.sqrt(np.maximum(squares - means**2, 0) + 1e-4)
 
 
-def encode(record: np.ndarray, tissue: np.ndarray, moments: Moments, relative: bool) -> np.ndarray:
+def encode(record: np.ndarray, tissue: np.ndarray, spread: np.ndarray) -> np.ndarray:
     """int8 (rows, columns, features + 1): the codes, then whether each patch shows tissue.
 
-    Args:
-        relative: whether to subtract the image's own mean token, which tells mostly of the scanner.
+    A code is a token less its image's mean token, which tells mostly of the scanner.
     """
-    (mean, spread), values = moments, record["tokens"][tissue].astype(np.float32)
-    values -= values.mean(axis=0) if relative else (mean - record["offset"]) / record["scale"]
+    values = record["tokens"][tissue].astype(np.float32)
+    values -= values.mean(axis=0)
     values *= STEPS * record["scale"] / spread
-    codes = np.zeros((*tissue.shape, len(mean) + 1), np.int8)
+    codes = np.zeros((*tissue.shape, len(spread) + 1), np.int8)
     codes[tissue, :-1] = np.rint(values.clip(-127, 127, out=values), out=values)
     codes[..., -1] = tissue
     return codes

@@ -12,7 +12,6 @@ class Recipe:
 
     Attributes:
         layers: the blocks whose tokens are used, as shares of the backbone's depth.
-        relative: whether the heads see each token less its image's mean token.
         views: 2 adds each image's flipped view to the training set.
         epochs: passes over the images. A small set gets more, up to `least_steps` steps.
         label_weight, pixel_weight, place_weight: of the losses, beside Dice's of 1. The first
@@ -20,7 +19,6 @@ class Recipe:
     """
 
     layers: tuple[float, ...]
-    relative: bool
     width: int
     dilations: tuple[int, ...]
     detail: int
@@ -41,7 +39,6 @@ class Recipe:
 
 _MAMMOGRAMS = Recipe(
     layers=(0.75, 1.0),
-    relative=True,
     width=32,
     dilations=(),
     detail=1,
@@ -57,7 +54,6 @@ _MAMMOGRAMS = Recipe(
 )
 _SCANS = Recipe(
     layers=(0.5, 0.75, 1.0),
-    relative=True,
     width=32,
     dilations=(1, 2),
     detail=2,
