@@ -1,14 +1,15 @@
-# Needs only Python 3.11+ and make. Pass options as in `make run ARGS=--data=table.csv`.
+# Needs only Python and make. Pass options as in `make run ARGS=--data=table.csv`.
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 BENCH_VENV := .venv-bench
+UV := .uv/bin/uv
 
+# uv finds the Python of .python-version, or downloads it.
 # Bytecode is compiled now because imports are three times slower without it.
 define install
-	$(PYTHON) -m venv $(1)
-	$(1)/bin/python -m pip install --quiet uv
-	$(1)/bin/uv pip install --quiet --python $(1) --compile-bytecode -r requirements.lock -e . $(2)
+	$(UV) venv --quiet --clear --seed $(1)
+	$(UV) pip install --quiet --python $(1) --compile-bytecode -r requirements.lock -e . $(2)
 	touch $(1)/installed
 endef
 
@@ -27,15 +28,19 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-lock: install
-	$(BIN)/uv pip compile pyproject.toml --group dev --universal --python-version 3.11 \
+lock: $(UV)
+	$(UV) pip compile pyproject.toml --group dev --universal --python-version 3.13 --upgrade \
 		--quiet --no-header --no-annotate -o requirements.lock
 
 install: $(VENV)/installed
 bench-install: $(BENCH_VENV)/installed
 
-$(VENV)/installed: requirements.lock pyproject.toml
+$(UV):
+	$(PYTHON) -m venv .uv
+	.uv/bin/python -m pip install --quiet uv
+
+$(VENV)/installed: requirements.lock pyproject.toml .python-version | $(UV)
 	$(call install,$(VENV))
 
-$(BENCH_VENV)/installed: requirements.lock pyproject.toml
+$(BENCH_VENV)/installed: requirements.lock pyproject.toml .python-version | $(UV)
 	$(call install,$(BENCH_VENV),--group bench)
