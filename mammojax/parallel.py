@@ -18,7 +18,9 @@ R = TypeVar("R")
 _MOST_THREADS = 8
 
 
-def in_parallel(function: Callable[[T], R], items: Sequence[T], title: str = "") -> Iterator[R]:
+def in_parallel[T, R](
+    function: Callable[[T], R], items: Sequence[T], title: str = ""
+) -> Iterator[R]:
     """`map` on threads, which compiled libraries leave free to run. A `title` draws a bar."""
 
     def results() -> Iterator[R]:

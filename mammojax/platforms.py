@@ -25,7 +25,7 @@ def _is_set(switch: str) -> bool:
 _portable = _is_set("MAMMOJAX_PORTABLE")
 
 
-def by_platform(
+def by_platform[T](
     *args: Any,
     default: Callable[..., T],
     cpu: Callable[..., T] | None = None,

@@ -15,7 +15,7 @@ _LOG_SECONDS = 30
 _log = logging.getLogger(__name__)
 
 
-def with_progress(items: Iterable[T], total: int, title: str, show: bool = True) -> Iterable[T]:
+def with_progress[T](items: Iterable[T], total: int, title: str, show: bool = True) -> Iterable[T]:
     if not show:
         return items
     console = Console(stderr=True)
@@ -24,7 +24,7 @@ def with_progress(items: Iterable[T], total: int, title: str, show: bool = True)
     return _logged(items, total, title)
 
 
-def _logged(items: Iterable[T], total: int, title: str) -> Iterator[T]:
+def _logged[T](items: Iterable[T], total: int, title: str) -> Iterator[T]:
     start = last = monotonic()
     for done, item in enumerate(items, 1):
         yield item

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from mammojax.data.tables.sheet import Sheet, text_frame
 from mammojax.errors import InputError, listing
 
 # What `run`, `predict` and `evaluate` take as `data`.
-Given: TypeAlias = Data | pd.DataFrame | ArrayLike | Sequence[Data | pd.DataFrame]
+type Given = Data | pd.DataFrame | ArrayLike | Sequence[Data | pd.DataFrame]
 
 _FRAME, _ARRAY = "DataFrame", "array"
 

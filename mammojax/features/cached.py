@@ -71,7 +71,7 @@ def entry_paths(images: ImageArray, kinds: list[str], module: str) -> list[Path]
     return [cache_path(*own, code) for own in zip(images.digests, names, strict=True)]
 
 
-def fill_entries(
+def fill_entries[T](
     paths: list[Path],
     images: ImageArray,
     load: Callable[[ImageArray], T],

@@ -88,7 +88,7 @@ def padded(values: np.ndarray, size: int) -> np.ndarray:
     return np.concatenate([values, np.zeros((size - len(values), *values.shape[1:]), values.dtype)])
 
 
-def read_ahead(inputs: Rows, load: Callable[[int], T], count: int) -> Iterator[T]:
+def read_ahead[T](inputs: Rows, load: Callable[[int], T], count: int) -> Iterator[T]:
     """Yield `load(0)` to `load(count - 1)`, on a background thread where `inputs` are on disk."""
     if isinstance(inputs, np.ndarray) or count <= 1:
         return map(load, range(count))

@@ -52,7 +52,7 @@ def is_leader() -> bool:
     return jax.process_index() == 0
 
 
-def by_leader(action: Callable[P, T]) -> Callable[P, T]:
+def by_leader[**P, T](action: Callable[P, T]) -> Callable[P, T]:
     """Only process 0 acts. The others wait, and get its result, as JSON gives it, or its error."""
 
     @functools.wraps(action)

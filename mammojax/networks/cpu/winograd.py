@@ -127,6 +127,6 @@ def _shift(x: jax.Array, axis: int, by: int) -> jax.Array:
     return jax.lax.pad(x, jnp.zeros((), x.dtype), edges)
 
 
-def settled(arrays: T) -> T:
+def settled[T](arrays: T) -> T:
     """Have XLA store these, and not compute them again inside each of their users."""
     return jax.lax.optimization_barrier(arrays)
