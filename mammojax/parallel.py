@@ -4,15 +4,11 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
 
 import cv2
 from threadpoolctl import threadpool_limits
 
 from mammojax.progress import with_progress
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 # Each thread may hold a full-size mammogram, or a copy of a fold.
 _MOST_THREADS = 8

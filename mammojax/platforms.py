@@ -7,12 +7,10 @@ GPU's code. `MAMMOJAX_PORTABLE=1`, or `with portable():`, turns all tuned code o
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.experimental
-
-T = TypeVar("T")
 
 # JAX 0.8 moved it.
 enable_x64 = vars(jax if hasattr(jax, "enable_x64") else jax.experimental)["enable_x64"]

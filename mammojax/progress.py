@@ -4,12 +4,9 @@ import logging
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from time import monotonic
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import track
-
-T = TypeVar("T")
 
 _LOG_SECONDS = 30
 _log = logging.getLogger(__name__)

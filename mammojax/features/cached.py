@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,8 +16,6 @@ from mammojax.files.cache import cache_path, is_whole, load_array, map_array, sa
 from mammojax.progress import with_progress
 from mammojax.training import hosts
 from mammojax.training.batches import read_ahead
-
-T = TypeVar("T")
 
 # So few images are computed sooner than a backbone's weights are digested to look them up.
 FEW_IMAGES = 2

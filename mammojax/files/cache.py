@@ -4,7 +4,6 @@ import functools
 import io
 import os
 import shutil
-import threading
 import time
 import zlib
 from collections.abc import Callable
@@ -22,8 +21,6 @@ _CHECKSUM_BYTES = 4
 _UNUSED_SECONDS = 30 * 24 * 3600
 # How exactly an entry's last use is recorded.
 _USE_SECONDS = 600
-# NumPy parses a header with `ast`, which in Python 3.11.7 can fail on two threads at once.
-_PARSING = threading.Lock()
 # Hashes of the states in which this process has found entries whole.
 _verified: set[int] = set()
 
@@ -100,14 +97,12 @@ def save_array(path: Path, values: np.ndarray) -> None:
 def load_array(path: Path) -> np.ndarray:
     """Of an entry that `is_whole`."""
     content = io.BytesIO(path.read_bytes())
-    with _PARSING:
-        return np.load(content)
+    return np.load(content)
 
 
 def map_array(path: Path) -> np.ndarray:
     """The same, read only where it is used."""
-    with _PARSING:
-        return np.load(path, mmap_mode="r")
+    return np.load(path, mmap_mode="r")
 
 
 def cached_array(path: Path, compute: Callable[[], np.ndarray]) -> np.ndarray:

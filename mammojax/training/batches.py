@@ -2,13 +2,11 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from mammojax.training.devices import Devices
-
-T = TypeVar("T")
 
 _STACK_BYTES, _MOST_PER_CALL = 16 * 2**20, 16
 

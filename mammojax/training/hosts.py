@@ -7,16 +7,12 @@ import functools
 import json
 import os
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
 
 import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
 from mammojax.errors import InputError
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 
 def join(coordinator: str, processes: int | None, process: int | None) -> None:

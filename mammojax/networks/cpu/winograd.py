@@ -6,14 +6,12 @@ input and the kernel become 36 planes, whose matrix products give 4 x 4 pixels o
 
 import functools
 from collections.abc import Sequence
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 Planes = list[jax.Array]
-T = TypeVar("T")
 
 _INPUT_TRANSFORM = np.array(
     [
