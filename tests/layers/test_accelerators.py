@@ -121,10 +121,13 @@ def test_the_kernels_take_other_transformations(runnable_kernels, transform):
     assert_same(transform, *drawn(3, 2, 2))
 
 
+@pytest.mark.filterwarnings("ignore:The Pallas Triton backend")
 def test_a_large_layer_is_three_kernels_on_a_gpu_and_none_elsewhere(monkeypatch):
     monkeypatch.setattr(edge_sum, "can_run_kernels", lambda: True)
     curves, x = drawn(5, 64, 32)[0], jax.ShapeDtypeStruct((65536, 64), jnp.float32)
-    traced = jax.jit(jax.grad(loss(kan_forward), (0, 1))).trace(curves, x)
-    gpu, tpu = (traced.lower(lowering_platforms=(name,)).as_text() for name in ("cuda", "tpu"))
+    card = jax.sharding.AbstractDevice("NVIDIA H100", num_cores=None, platform="cuda")
+    with jax.sharding.use_abstract_mesh(jax.sharding.AbstractMesh((), (), abstract_device=card)):
+        traced = jax.jit(jax.grad(loss(kan_forward), (0, 1))).trace(curves, x)
+        gpu, tpu = (traced.lower(lowering_platforms=(name,)).as_text() for name in ("cuda", "tpu"))
     assert gpu.count("stablehlo.custom_call") == 3
     assert "custom_call" not in tpu

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 
 from mammojax.layers.kan.basis import Basis, computed_once, stored
 from mammojax.layers.kan.curves import Curves
-from mammojax.layers.kan.lookup import by_lookup, lookup_cost
+from mammojax.layers.kan.lookup import by_lookup, by_windows, has_short_windows, lookup_cost
 from mammojax.platforms import by_platform, can_run_kernels, has_fixed_shape
 
 # With no more splines than this, their slopes are summed one by one in a single loop.
@@ -104,7 +104,11 @@ def _on_cpu_jvp(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
         from_scales = jnp.stack(parts, axis=1)
     else:
         from_scales = curves.coef * curves_change.scale_spline[:, None]
-    from_weights = times(values, curves_change.coef * curves.scale_spline[:, None] + from_scales)
+    weights_change = curves_change.coef * curves.scale_spline[:, None] + from_scales
+    if is_sparse and has_short_windows(curves):
+        from_weights = by_windows(basis, weights_change).astype(x.dtype)
+    else:
+        from_weights = times(values, weights_change)
 
     change = x_change.T.astype(values.dtype) * basis.rate
     if is_sparse or count > _FEW_SPLINES:

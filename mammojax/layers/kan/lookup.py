@@ -13,6 +13,8 @@ _SHORT_TURN, _LONG_TURN, _LARGE_JOB = 8192, 131072, 1_500_000
 _SHORT_TABLE = 50_000
 # LLVM unrolls a loop over fewer outputs than this, and then fails to vectorise it.
 _VECTORISED = 24
+# Adding to one window takes as long as this many dense splines do.
+_WINDOW_OVERHEAD = 20
 
 
 def lookup_cost(curves: Curves, batch: int) -> float:
@@ -68,6 +70,32 @@ def by_lookup(curves: Curves, basis: Basis, change: jax.Array | None = None) -> 
     total = loop(0, turns, chunk)
     total = total + loop(inputs - rest, 1, rest) if rest else total
     return total.reshape(batch, width)[:, :outputs]
+
+
+def has_short_windows(curves: Curves) -> bool:
+    """Whether `by_windows` stores less than the dense basis, and is faster."""
+    _, count, outputs = curves.coef.shape
+    return count >= (curves.spline_order + 1) * outputs + _WINDOW_OVERHEAD and (
+        curves.coef.size < 2**31
+    )
+
+
+def by_windows(basis: Basis, weights: jax.Array) -> jax.Array:
+    """The sum of the splines times `weights`, (in, splines, out), as one gather.
+
+    It stores each input's active weights, and its transpose adds to those alone.
+    """
+    inputs, count, outputs = weights.shape
+    first, values = basis.active()
+    starts = outputs * (first + count * jnp.arange(inputs, dtype=jnp.int32)[:, None])
+    windows = jax.lax.gather(
+        weights.astype(values.dtype).ravel(),
+        starts[..., None],
+        jax.lax.GatherDimensionNumbers((2,), (), (0,)),
+        (len(values) * outputs,),
+        mode=IN_BOUNDS["mode"],
+    ).reshape(*first.shape, len(values), outputs)
+    return jnp.sum(windows * jnp.moveaxis(computed_once(values), 0, 2)[..., None], axis=(0, 2))
 
 
 def _width(curves: Curves, batch: int) -> int:
