@@ -94,7 +94,7 @@ class KANLayer(nnx.Module):
         # Only the copy of a model that `_regrid` runs has these.
         twins = {n: getattr(self, t)[...] for n, t in stacks.TWINS.items() if hasattr(self, t)}
         if twins:
-            stacks.report(curves, x, twins, curves.grid_size)
+            x = stacks.report(curves, x, twins, curves.grid_size)
         return kan_forward(curves, x, dtype=self.dtype, precision=self.precision)
 
     def edge_inputs(self, x: jax.Array) -> jax.Array:

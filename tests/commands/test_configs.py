@@ -30,7 +30,7 @@ def config_of(entry):
         ({"estimator": "StackedAutoencoder"}, "no classifier"),
         (SVM | {"scaled": True}, "SVC takes no scaled. Did you mean scale"),
         (XGB | {"n_estimator": 5}, "takes no n_estimator. Did you mean n_estimators"),
-        (XGB | {"rate_drop": 0.1}, "takes no rate_drop"),
+        (XGB | {"top_k": 2}, "takes no top_k"),
         (LGBM | {"num_leafs": 5}, "takes no num_leafs. Did you mean num_leaves"),
         ({"estimator": "AveragingClassifier", "members": {"a": XGB | {"depth": 2}}}, "members.a"),
         (SVM | {"search": (1, 2)}, "search is"),

@@ -36,11 +36,12 @@ def trace_layers(
     """
     layers: dict[tuple[str, ...], Traced] = {}
 
-    def record(layer: KANLayer, curves: Curves, x: jax.Array) -> None:
+    def record(layer: KANLayer, curves: Curves, x: jax.Array) -> jax.Array:
         rows = x.reshape(-1, curves.in_features)
         if layer.path in layers:
             rows = jnp.concatenate([layers[layer.path].inputs, rows])
         layers[layer.path] = Traced(curves, rows)
+        return x
 
     with _watching(record):
         return model.apply(variables, *args, **kwargs), list(layers.values())
@@ -104,8 +105,11 @@ def _with_both_biases(curves: Curves) -> Curves:
     return curves.replace(product_bias=jnp.zeros(len(curves.products), curves.bias.dtype))
 
 
-def _watching(record: Callable[[KANLayer, Curves, jax.Array], None]) -> AbstractContextManager:
-    """Have each KAN layer that is called `record` itself, its curves and their inputs."""
+def _watching(record: Callable[[KANLayer, Curves, jax.Array], jax.Array]) -> AbstractContextManager:
+    """Have each KAN layer that is called `record` itself, its curves and their inputs.
+
+    It goes on with the inputs that `record` returns.
+    """
 
     def intercept(call: Callable, args: tuple, kwargs: dict[str, Any], context: Any) -> Any:
         layer = context.module
@@ -113,9 +117,9 @@ def _watching(record: Callable[[KANLayer, Curves, jax.Array], None]) -> Abstract
             return call(*args, **kwargs)
         # The stored curves are used as they are, whatever the layer's own grid size.
         curves, x = layer.curves(), layer.edge_inputs(*args, **kwargs)
-        y = kan_forward(curves, x, dtype=layer.dtype, precision=layer.precision)
-        record(layer, curves, x)
-        return y
+        curves.check(x)
+        x = record(layer, curves, x)
+        return kan_forward(curves, x, dtype=layer.dtype, precision=layer.precision)
 
     return nn.intercept_methods(intercept)
 
@@ -128,10 +132,10 @@ def _regridded(
     homes = {"coef": "params", "knots": GRID}
     keys = [key for key in flat if homes.get(key[-1]) == key[0]]
 
-    def record(layer: KANLayer, curves: Curves, x: jax.Array) -> None:
+    def record(layer: KANLayer, curves: Curves, x: jax.Array) -> jax.Array:
         names = curves.arrays(list(homes))
         places: dict[str, Any] = {n: layer.get_variable(homes[n], stacks.TWINS[n]) for n in names}
-        stacks.report(curves, x, places, layer.grid_size)
+        return stacks.report(curves, x, places, layer.grid_size)
 
     def run(twins: list) -> Any:
         twin_keys = [(*key[:-1], stacks.TWINS[key[-1]]) for key in keys]

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from mammojax.errors import InputError
@@ -50,15 +51,21 @@ def refining(curves: Curves, rows: np.ndarray, grid_size: int) -> Curves | None:
     return None if grid_size == curves.grid_size else refine_in_module(curves, grid_size, rows)
 
 
-def report(curves: Curves, x: jax.Array, places: dict[str, Array], grid_size: int) -> None:
-    """From a layer that `regridded` runs: its curves, its inputs and its twins."""
+def report(curves: Curves, x: jax.Array, places: dict[str, Array], grid_size: int) -> jax.Array:
+    """From a layer that `regridded` runs: its curves, its inputs and its twins.
+
+    The layer must go on with the inputs that this returns, which depend on the callback. Linen's
+    `scan` refuses a callback that is kept for its effect alone.
+    """
     curves.check(x)
-    rows = x.reshape(-1, curves.in_features)
-    jax.debug.callback(functools.partial(_record, grid_size), curves, places, rows)
+    values = jax.lax.stop_gradient((curves, places, x.reshape(-1, curves.in_features)))
+    record, answer = functools.partial(_record, grid_size), jax.ShapeDtypeStruct((), bool)
+    return jnp.where(jax.pure_callback(record, answer, *values, vmap_method="sequential"), x, 0)
 
 
-def _record(grid_size: int, *values: Any) -> None:
+def _record(grid_size: int, *values: Any) -> np.bool_:
     _calls.append(_Call(grid_size, *jax.tree.map(np.array, values)))
+    return np.True_
 
 
 def regridded(
@@ -78,7 +85,6 @@ def regridded(
     with _listening:
         try:
             jax.block_until_ready(run(twins))
-            jax.effects_barrier()
             calls = list(_calls)
         finally:
             _calls.clear()
