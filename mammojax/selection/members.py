@@ -38,6 +38,10 @@ def fit_member(
     given = {"groups": groups, "lesions": lesions}
     metadata = {name: value for name, value in given.items() if value is not None}
     member = clone(member)
+    # Clones share a frozen part, which scikit-learn 1.10 marks while it fits, on any thread.
+    for name, part in member.get_params().items():
+        if type(part) is FrozenEstimator:
+            member.set_params(**{name: FrozenEstimator(part.estimator)})
     _fit(member, "fit", X, y, metadata, params)
     return member
 

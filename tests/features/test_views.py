@@ -1,7 +1,5 @@
 """The tokens of harmonised views, from a small transformer with random weights."""
 
-import logging
-
 import jax
 import numpy as np
 import pytest
@@ -83,10 +81,10 @@ def test_the_figure_shows_each_image_twice(images):
     assert titles == ["mammogram", "ultrasound", "mammogram, negative", "", "", ""]
 
 
-def test_progress_is_logged_with_the_time_left(monkeypatch, caplog):
+def test_progress_is_logged_with_the_time_left(monkeypatch):
     clock = iter(range(0, 1000, 20))
     monkeypatch.setattr(progress, "monotonic", lambda: next(clock))
-    monkeypatch.setattr(logging.getLogger("mammojax"), "propagate", True)
-    with caplog.at_level(logging.INFO, "mammojax"):
-        assert list(progress.with_progress("abcde", 5, "Work")) == list("abcde")
-    assert caplog.messages == ["Work: 40%, 0:01:00 left", "Work: 80%, 0:00:20 left"]
+    lines = []
+    monkeypatch.setattr(progress._log, "info", lambda text, *values: lines.append(text % values))
+    assert list(progress.with_progress("abcde", 5, "Work")) == list("abcde")
+    assert lines == ["Work: 40%, 0:01:00 left", "Work: 80%, 0:00:20 left"]

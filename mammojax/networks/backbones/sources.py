@@ -21,6 +21,7 @@ REVISIONS = {
     "dinov2": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
 }
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*(?<!\.safetensors)(?<!\.pt)(?<!\.pth)(@[\w.-]+)?")
+_LONGEST_WAIT = 24 * 3600
 
 
 def is_on_hub(name: str) -> bool:
@@ -71,6 +72,8 @@ def _fetch_if_there(name: str, file: str) -> Path | None:
     from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
     repository, revision = _address(name)
+    # The hub's client cannot wait for longer, which HF_HUB_ETAG_TIMEOUT may ask of it.
+    hub.constants.HF_HUB_ETAG_TIMEOUT = min(hub.constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
     try:
         found = downloaded(name, file) or hub.hf_hub_download(repository, file, revision=revision)
     except Exception as error:  # The hub's client raises its transport's errors too.
