@@ -69,11 +69,12 @@ def downloaded(name: str, file: str) -> Any:
 
 def _fetch_if_there(name: str, file: str) -> Path | None:
     import huggingface_hub as hub
+    from huggingface_hub import constants
     from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
     repository, revision = _address(name)
     # The hub's client cannot wait for longer, which HF_HUB_ETAG_TIMEOUT may ask of it.
-    hub.constants.HF_HUB_ETAG_TIMEOUT = min(hub.constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_WAIT)
     try:
         found = downloaded(name, file) or hub.hf_hub_download(repository, file, revision=revision)
     except Exception as error:  # The hub's client raises its transport's errors too.
