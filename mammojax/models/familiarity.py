@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy.linalg import eigh
 from sklearn.utils.extmath import randomized_svd
 
 from mammojax.data.inputs import Inputs
@@ -76,12 +77,26 @@ def _gap_shares(inputs: Inputs) -> np.ndarray:
 
 
 def _fitted(values: np.ndarray) -> Familiarity:
-    known = np.ma.masked_invalid(values)
-    mean, spread = known.mean(axis=0).filled(np.nan), known.std(axis=0).filled(0)
+    is_known = np.isfinite(values)
+    known = is_known.sum(axis=0)
+    mean = values.sum(axis=0, where=is_known) / np.where(known, known, np.nan)
+    centred = np.where(is_known, values - mean, 0)
+    spread = np.sqrt(np.square(centred).sum(axis=0) / known.clip(1))
     scale = np.where(spread > 1e-6 * np.abs(mean), spread, 1)
-    standard = np.nan_to_num((values - mean) / scale)
+    standard = centred / scale
     count = min(_MOST_AXES, max(1, len(values) // 4), values.shape[1])
-    _, lengths, axes = randomized_svd(standard, count, n_iter=2, random_state=0)
+    lengths, axes = _principal_axes(standard, count)
     rest = (np.square(standard).sum() - lengths @ lengths) / max(1, values.shape[1] - count)
     variances = np.append(lengths**2, max(rest, 0)) / len(values)
     return Familiarity(mean, scale, axes, variances, np.array(np.inf))
+
+
+def _principal_axes(centred: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The largest singular values, and their axes as rows."""
+    rows, columns = centred.shape
+    if columns <= 4 * rows:
+        return randomized_svd(centred, count, n_iter=2, random_state=0)[1:]
+    squares, vectors = eigh(centred @ centred.T, subset_by_index=(rows - count, rows - 1))
+    # An axis that the rows do not span stays zero.
+    lengths = np.sqrt(np.where(squares > 1e-10 * squares[-1], squares, 0))[::-1]
+    return lengths, (vectors[:, ::-1] / np.where(lengths, lengths, np.inf)).T @ centred

@@ -56,6 +56,7 @@ class Clue:
         unit: what a value stands for if this is a key: "patient", "study" or "id".
         place: "folder" or "name" for a part of a path, else "column".
         part_of: the clue whose values these are cut from, unless they are its leading part.
+        picked_from: the number of like columns among which this one stood out.
     """
 
     name: str
@@ -65,6 +66,7 @@ class Clue:
     unit: str = "patient"
     place: str = "column"
     part_of: str | None = None
+    picked_from: int = 1
 
     @classmethod
     def of(cls, name: str, texts: Iterable[str | None], prior: Prior, unit: str) -> "Clue":

@@ -42,6 +42,8 @@ class Evidence(NamedTuple):
             # Equal measurements agree too, but no more than neighbouring ones do.
             effects -= self._agreement(next_to, clue.name, rng)[0].clip(0)
         least, fewest_errors = _NEEDED[clue.prior]
+        # The best of many passes by chance as rarely as a single one (Bonferroni).
+        fewest_errors = np.sqrt(fewest_errors**2 + 2 * np.log(clue.picked_from))
         return float(effects[effects >= np.maximum(least, fewest_errors * errors)].max(initial=0))
 
     def _agreement(

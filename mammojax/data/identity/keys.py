@@ -95,7 +95,7 @@ def find_keys(
     ]
 
     contexts = contenders
-    if len(contenders) > _MOST_PAIRED:  # Such as a count for each gene.
+    if len(contenders) > _MOST_PAIRED:
         contexts = [own for own in contenders if strengths[own] or own.prior >= Prior.LIKELY]
 
     def is_counter(clue: Clue) -> bool:
@@ -225,7 +225,11 @@ def _counts_within(clue: Clue, context: np.ndarray) -> bool:
     """Whether `clue` numbers the samples of each group of `context` from 0 or 1 on."""
     if clue.numbers is None or clue.place == "folder":
         return False
-    samples = pd.DataFrame({"context": context, "number": clue.numbers[clue.codes]})[clue.present]
-    spans = samples.groupby("context")["number"].agg(["max", "size"])
-    is_run = spans["max"] <= 1.5 * spans["size"]
-    return samples.duplicated().mean() < 0.02 and spans["size"][is_run].sum() > 0.9 * len(samples)
+    groups, numbers = context[clue.present], clue.numbers[clue.codes[clue.present]]
+    order = np.lexsort((numbers, groups))
+    groups, numbers = groups[order], numbers[order]
+    is_last = np.append(groups[1:] != groups[:-1], True)
+    repeats = np.count_nonzero(~is_last[:-1] & (numbers[1:] == numbers[:-1]))
+    sizes = np.diff(np.flatnonzero(is_last), prepend=-1)
+    in_runs = sizes[numbers[is_last] <= 1.5 * sizes].sum()
+    return bool(repeats < 0.02 * len(numbers) and in_runs > 0.9 * len(numbers))

@@ -2,7 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -30,6 +31,7 @@ from mammojax.data.tables.headings import (
     subset_of,
 )
 from mammojax.data.tables.numbers import Numbers, parse_numbers
+from mammojax.data.tables.panels import FEWEST_VALUES, Panel, find_panel
 from mammojax.data.tables.sheet import MISSING, Sheet, is_missing
 
 _WRITTEN_DATE = re.compile(
@@ -56,17 +58,22 @@ def read_columns(sheet: Sheet, options: DataOptions, taken: Mapping[str, str]) -
     values = columns.numbers.values.to_numpy()
     is_real = (values != np.round(values)) & ~np.isnan(values)
     measurements = set(columns.numbers.values.columns[is_real.any(axis=0)])
+    label = [name for name, role in taken.items() if role == "label"]
+    classes = pd.factorize(sheet.cells[label[0]])[0] if label else np.zeros(len(values), int)
+    panel = find_panel(columns.numbers.values.loc[:, ~is_real.any(axis=0)], sheet.cells, classes)
     firsts = dict(zip(sheet.cells, sheet.cells.head(1).to_numpy(object).ravel(), strict=False))
     for name in free:
         if name == group:
             unit = "id" if set(patient_columns(sheet)) - {name} else "patient"
             _add_clues(columns, name, Prior.NAMED, unit, "id")
+        elif name in panel.amounts and not headings.hints_at_identity(name):
+            continue
         elif (
             name not in measurements
             or is_named_id(name)
             or headings.DATE_HEADING.search(column_key(name))
         ):
-            _read_column(columns, name)
+            _read_column(columns, name, panel)
         elif _THOUSANDS.fullmatch(firsts[name]) and _recurs(sheet.cells[name]):
             _add_clues(columns, name, Prior.UNLIKELY, "patient", None)  # Perhaps the id 4.711.
     if group in taken:
@@ -112,11 +119,11 @@ def _holds_grades(cells: list[str]) -> bool:
     )
 
 
-def _read_column(columns: Columns, name: str) -> None:
+def _read_column(columns: Columns, name: str, panel: Panel) -> None:
     cells, key = columns.sheet.cells[name], column_key(name).replace(" ", "")
     is_numeric = name in columns.numbers.values
     is_gap = np.isnan(columns.numbers.of(name)) if is_numeric else is_missing(cells).to_numpy()
-    filled = cells.array[~is_gap]
+    filled = cells.to_numpy(object)[~is_gap]
     sample = filled[:: max(1, len(filled) // _SAMPLED)].tolist()
     unit = (
         "study"
@@ -127,7 +134,7 @@ def _read_column(columns: Columns, name: str) -> None:
     )
     if not sample:
         columns.roles[name] = "empty"
-    elif not is_numeric and all(map(subset_of, sample)) and all(map(subset_of, filled.unique())):
+    elif not is_numeric and all(map(subset_of, sample)) and all(map(subset_of, set(filled))):
         columns.roles[name] = "official split"
         columns.subsets = cells.map({own: subset_of(own) for own in cells.unique()}).to_numpy(
             object
@@ -138,7 +145,7 @@ def _read_column(columns: Columns, name: str) -> None:
         _add_clues(columns, name, Prior.MEASURE, "id", "date")
     elif headings.PERSONAL.fullmatch(key):
         _add_clues(columns, name, Prior.UNLIKELY, "patient", "personal")
-    elif name == "column_1" and columns.sheet.has_header and _mostly(map(str.isdecimal, sample)):
+    elif name == "column_1" and columns.sheet.has_header and _mostly(str.isdecimal, sample):
         columns.roles[name] = "counter"  # A saved index.
     elif is_named_id(name) or key == "group":
         is_few = effective_count(pd.factorize(filled)[0]) < min(20, len(filled) / 10)
@@ -153,12 +160,12 @@ def _read_column(columns: Columns, name: str) -> None:
                     replace(c, place="folder") if c.name == name else c for c in columns.clues
                 ]
     elif is_numeric:
-        _read_whole_numbers(columns, name, sample)
+        _read_whole_numbers(columns, name, sample, panel)
     else:
         count = effective_count(pd.factorize(filled)[0])
-        is_code = _mostly(re.search(r"\d", own) and own.count(" ") < 3 for own in sample)
+        is_code = _mostly(lambda own: re.search(r"\d", own) and own.count(" ") < 3, sample)
         if is_code and count >= max(10, len(filled) / 20):
-            is_file = _mostly(without_suffix(own) != own for own in sample)
+            is_file = _mostly(lambda own: without_suffix(own) != own, sample)
             _add_clues(columns, name, Prior.LIKELY, "id" if is_file else unit, "id")
         elif count >= 9:
             _add_clues(columns, name, Prior.UNLIKELY, "patient", None)
@@ -169,17 +176,19 @@ def _holds_dates(columns: Columns, name: str, sample: list[str]) -> bool:
         # A spreadsheet's count of days.
         return 3_000 < columns.numbers.values[name].median() < 60_000 or bool(DATE.match(sample[0]))
     return _mostly(
-        DATE.fullmatch(own.replace("T", " ").partition(" ")[0]) or _WRITTEN_DATE.fullmatch(own)
-        for own in sample
+        lambda own: (
+            DATE.fullmatch(own.replace("T", " ").partition(" ")[0]) or _WRITTEN_DATE.fullmatch(own)
+        ),
+        sample,
     )
 
 
-def _read_whole_numbers(columns: Columns, name: str, sample: list[str]) -> None:
+def _read_whole_numbers(columns: Columns, name: str, sample: list[str], panel: Panel) -> None:
     numbers = columns.numbers.of(name)
     numbers = numbers[~np.isnan(numbers)]
     distinct, counts = np.unique(numbers, return_counts=True)
     if (
-        len(distinct) < 10
+        len(distinct) < FEWEST_VALUES
         or (distinct % 1).any()
         or re.search(rf"\b({MEASURE_WORDS})\b", column_key(name))
     ):
@@ -189,10 +198,13 @@ def _read_whole_numbers(columns: Columns, name: str, sample: list[str]) -> None:
         return
     filling = len(distinct) / (distinct[-1] - distinct[0] + 1)
     digits = np.floor(np.log10(np.abs(numbers).clip(1, 1e18))) + 1
-    # Amounts differ in length, or are rounded. Codes do neither.
+    # Amounts differ in length, or are rounded. Codes do neither. But a large panel has amounts of
+    # any length, so there a code must also recur more than they do.
+    is_sparse = counts.mean() > 1.5 * panel.recurrence and filling < 0.05
     is_code = (
         np.mean(digits == np.median(digits)) >= 0.95
-        and np.median(digits) >= (5 if counts.mean() > 1.5 and filling < 0.05 else 6)
+        and np.median(digits) >= (5 if is_sparse else 6)
+        and (is_sparse or panel.size == 1)
         and np.mean(numbers % 10 == 0) < 0.5
     )
     is_padded = sum(own[:1] == "0" and own[1:2].isdigit() for own in sample) > len(sample) / 20
@@ -201,11 +213,11 @@ def _read_whole_numbers(columns: Columns, name: str, sample: list[str]) -> None:
     is_serial = filling > 0.9 and (is_even or is_in_blocks or distinct[0] >= 1000)
     is_unnamed_id = name == "column_1" and counts.max() == 1
     if looks_measured(distinct):
-        _add_clues(columns, name, Prior.MEASURE, "patient", None)
+        _add_clues(columns, name, Prior.MEASURE, "patient", None, panel.size)
     elif is_code or is_padded or is_unnamed_id or (is_serial and counts.mean() < len(distinct)):
         _add_clues(columns, name, Prior.LIKELY, "patient", "id")
     elif counts.max() > 1 and effective_count(numbers) >= 9:
-        _add_clues(columns, name, Prior.UNLIKELY, "patient", None)
+        _add_clues(columns, name, Prior.UNLIKELY, "patient", None, panel.size)
 
 
 def _counts_rows(numbers: np.ndarray) -> bool:
@@ -214,11 +226,13 @@ def _counts_rows(numbers: np.ndarray) -> bool:
     return bool(len(numbers) >= 10 and np.mean(steps == 1) >= 0.9 and np.sum(steps < 0) <= 3)
 
 
-def _add_clues(columns: Columns, name: str, prior: Prior, unit: str, role: str | None) -> None:
+def _add_clues(
+    columns: Columns, name: str, prior: Prior, unit: str, role: str | None, picked_from: int = 1
+) -> None:
     cells = columns.sheet.cells[name]
     texts = cells.to_numpy(object, copy=True)
     texts[is_missing(cells).to_numpy()] = None
-    columns.clues.append(Clue.of(name, texts, prior, unit))
+    columns.clues.append(replace(Clue.of(name, texts, prior, unit), picked_from=picked_from))
     if role:
         columns.roles[name] = role
     if prior >= Prior.LIKELY and name not in columns.numbers.values:
@@ -226,5 +240,5 @@ def _add_clues(columns: Columns, name: str, prior: Prior, unit: str, role: str |
             columns.clues.append(replace(part, unit="study") if unit == "study" else part)
 
 
-def _mostly(answers: Iterable[object]) -> bool:
-    return bool(np.mean([bool(answer) for answer in answers]) >= 0.9)
+def _mostly(holds: Callable[[str], object], texts: list[str]) -> bool:
+    return sum(count for text, count in Counter(texts).items() if holds(text)) >= 0.9 * len(texts)

@@ -131,7 +131,8 @@ class Columns:
 
 def _singles_out(codes: np.ndarray, groups: np.ndarray) -> bool:
     """Whether most values belong to a group or two, as names and remarks do, and categories not."""
-    pairs = pd.DataFrame({"code": codes, "group": groups})[codes >= 0].drop_duplicates()
-    holders = pairs["code"].value_counts()
-    is_large = len(holders) >= 6 or groups.max() >= 20
+    width = groups.max() + 1
+    pairs = pd.unique((codes * width + groups)[codes >= 0])
+    holders = np.bincount(pairs // width)
+    is_large = np.count_nonzero(holders) >= 6 or groups.max() >= 20
     return bool(is_large and holders[holders < 3].sum() > holders.sum() / 2)

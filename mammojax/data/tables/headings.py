@@ -69,6 +69,13 @@ def is_named_id(name: str) -> bool:
     return bool(_OTHER_ID.fullmatch(name) or SAMPLE.fullmatch(key) or PATIENT.fullmatch(key))
 
 
+def hints_at_identity(name: str) -> bool:
+    """Whether a column of whole numbers may be an id, a person's detail or a date, by its name."""
+    key = column_key(name)
+    is_personal = PERSONAL.fullmatch(key.replace(" ", "")) or DATE_HEADING.search(key)
+    return bool(is_personal or key in ("group", "column 1") or is_named_id(name))
+
+
 def sample_ids(sheet: Sheet) -> np.ndarray:
     """The sheet's own sample ids, or else row numbers from 1. A repeat gets "#2" and so on."""
     people = patient_columns(sheet)
