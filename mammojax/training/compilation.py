@@ -1,9 +1,7 @@
 """Spending less time compiling."""
 
 import functools
-import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -16,38 +14,12 @@ def cache_compilations() -> None:
     """Turn on JAX's persistent cache for this process, unless the user has set one up."""
     from mammojax.files import cache_dir  # Here, since `lbfgs` must import without pandas.
 
-    if jax.distributed.is_initialized():
-        _share_among_cpu_hosts()
     if jax.config.values["jax_compilation_cache_dir"]:
         return
     jax.config.update("jax_compilation_cache_dir", str(cache_dir() / "compiled"))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
     # JAX looks for a cache once, at its first compilation, which may be past.
     compilation_cache.reset_cache()
-
-
-@functools.cache
-def _share_among_cpu_hosts() -> None:
-    """Let hosts with the same kind of CPU find the programs that process 0 stores for them all.
-
-    JAX keys a program by a fingerprint of its devices, which on CPUs differs in each process. This
-    replaces that private part of the key, if it is there, by the CPU's instruction sets.
-    """
-    from jax._src import cache_key
-
-    own_way, listing = getattr(cache_key, "_hash_accelerator_config", None), Path("/proc/cpuinfo")
-    features = listing.is_file() and re.search(r"(?m)^(flags|Features).*", listing.read_text())
-    if not (own_way and features):
-        return
-
-    def add_devices(digest: Any, devices: Any, *more: Any) -> None:
-        processes = [device.process_index for device in devices.flat if device.platform == "cpu"]
-        if len(set(processes)) > 1:
-            digest.update(f"{features[0]} {processes}".encode())
-        else:
-            own_way(digest, devices, *more)
-
-    vars(cache_key)["_hash_accelerator_config"] = add_devices
 
 
 def jit_with_effort(level: int, **options: Any) -> Callable[[Callable], Callable]:
