@@ -89,7 +89,8 @@ def test_both_ways_to_a_gauss_newton_step_agree(seed):
         [rng.normal(size=(20, shape[2])) for shape in shapes],
     )
     expected = steps.in_coefficients([part], coefs, penalties)(0.01)
-    for found, wanted in zip(steps.in_samples(part, coefs, penalties)(0.01), expected, strict=True):
+    step = steps.in_samples(part, coefs, penalties, np.zeros((3, *part.residuals.shape * 2)))
+    for found, wanted in zip(step(0.01), expected, strict=True):
         np.testing.assert_allclose(found, wanted, atol=1e-8)
 
 

@@ -7,6 +7,7 @@ from kan_cases import random_curves
 from scipy.special import erf
 
 from mammojax.layers import fit_formulas
+from mammojax.layers.kan.interpretation.search.forms import OUTERS, Form
 
 X = np.random.default_rng(0).uniform(1, 3, (240, 3))
 SYMBOLS = sympy.symbols("a b c", real=True)
@@ -74,3 +75,16 @@ def test_too_few_points_to_hold_any_out_give_a_fit(x):
 def test_a_constant_is_exact(value):
     formula = found(X, np.full(len(X), value))
     assert formula.exact and formula.expression == value
+
+
+@pytest.mark.parametrize("outer", OUTERS)
+def test_an_empty_sum_is_zero_under_any_outer_function(outer):
+    form, y = Form(outer, (), np.zeros(0)), np.ones(len(X))
+    with np.errstate(divide="ignore"):
+        value = form.value(np, X.T, X.T, y)
+        assert value == outer.apply(np, np.zeros(1))[0]
+        expression = form.value(sympy, SYMBOLS, X.T, y)
+    if np.isfinite(value):
+        assert float(expression) == pytest.approx(value)
+    else:
+        assert not expression.is_finite

@@ -101,7 +101,7 @@ class Refinement:
         return best
 
     def _stage(self, network: list[Curves], size: int, strength: float) -> Stage:
-        network = _regridded(network, self.x, size)
+        network = _regridded(network, self.x, size, is_first=not self.history)
         network = self._solved(network, self.weights * ~self.held_out, strength)
         errors = np.square(host.activations(network, self.x)[1][-1] - self.y).mean(axis=1)
         judged = self.held_out if self.held_out.any() else slice(None)
@@ -171,7 +171,7 @@ def rescaled(curves: Curves, inputs: tuple = (1.0, 0.0), outputs: tuple = (1.0, 
     )
 
 
-def _regridded(network: list[Curves], x: np.ndarray, size: int) -> list[Curves]:
+def _regridded(network: list[Curves], x: np.ndarray, size: int, is_first: bool) -> list[Curves]:
     """With standardised hidden nodes, so that no layer can dodge its penalty, and new knots."""
     layers, values = host.activations(network, x)
     for depth, hidden in enumerate(values[1:-1], 1):
@@ -180,9 +180,11 @@ def _regridded(network: list[Curves], x: np.ndarray, size: int) -> list[Curves]:
         layers[depth - 1] = rescaled(layers[depth - 1], outputs=change)
         layers[depth] = rescaled(layers[depth], inputs=change)
         values[depth] = hidden * scale + change[1]
-    return [
+    # The first layer's inputs never move, so its knots would come out the same again.
+    kept = int(not is_first and layers[0].grid_size == size)
+    return layers[:kept] + [
         adapt_grid(curves, inputs, size, uniformity=0.5, margin=_MARGIN)
-        for curves, inputs in zip(layers, values, strict=False)
+        for curves, inputs in zip(layers[kept:], values[kept:], strict=False)
     ]
 
 

@@ -4,7 +4,7 @@ The networks here are on the host, and are splines alone: their scales are 1 and
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import jax
@@ -17,6 +17,9 @@ from mammojax.layers import Curves, kan_forward
 from mammojax.layers.kan import host
 from mammojax.platforms import enable_x64, float64_on_host
 from mammojax.training.lbfgs import lbfgs
+
+# (samples, in) and whether to give slopes -> (samples, in, splines).
+Basis = Callable[[np.ndarray, bool], np.ndarray]
 
 _ROWS_AT_ONCE = 2048
 # Keeps a step finite where the loss is zero.
@@ -39,6 +42,14 @@ class Problem(NamedTuple):
     weights: np.ndarray
     roughness: list[np.ndarray]
     strengths: list[np.ndarray]
+
+
+class _Pass(NamedTuple):
+    """Through one layer: outputs = design . kernel + bias."""
+
+    design: np.ndarray
+    kernel: np.ndarray
+    outputs: np.ndarray
 
 
 def edge_roughness(coef: np.ndarray, roughness: np.ndarray) -> np.ndarray:
@@ -67,24 +78,26 @@ def by_gauss_newton(network: list[Curves], problem: Problem, steps: int) -> list
     used = np.flatnonzero(problem.weights)
     problem = problem._replace(x=problem.x[used], y=problem.y[used], weights=problem.weights[used])
     chunks = [slice(i, i + _ROWS_AT_ONCE) for i in range(0, len(used), _ROWS_AT_ONCE)]
+    bases = list(map(_basis, network))
     # The first layer's inputs never change, so nor do its splines' values.
-    first = _design(network[0], problem.x)
+    first = bases[0](problem.x, False)
 
-    def evaluated(coefs: list[np.ndarray]) -> tuple[float, list[Curves], list[np.ndarray]]:
-        layers = _with_coefs(network, coefs)
-        kernel = coefs[0] * np.asarray(layers[0].mask)[:, None]
-        values = [problem.x, np.tensordot(first, kernel) + layers[0].bias]
-        for curves in layers[1:]:
-            values.append(host.sums(curves, values[-1]))
-        return float(_loss(coefs, values[-1], problem)), layers, values
+    def evaluated(coefs: list[np.ndarray]) -> tuple[float, list[_Pass]]:
+        passes: list[_Pass] = []
+        for curves, basis, coef in zip(network, bases, coefs, strict=True):
+            design = basis(passes[-1].outputs, False) if passes else first
+            kernel = coef * np.asarray(curves.mask)[:, None]
+            passes.append(_Pass(design, kernel, np.tensordot(design, kernel) + curves.bias))
+        return float(_loss(coefs, passes[-1].outputs, problem)), passes
 
     coefs = [np.asarray(curves.coef) for curves in network]
-    loss, network, values = evaluated(coefs)
-    damping = 1e-3 * loss
+    loss, passes = evaluated(coefs)
+    damping, size = 1e-3 * loss, problem.y.size
+    room = np.zeros((3, size, size)) if size < count else None
     for _ in range(steps):
-        at = (network, values, first, problem)
-        if problem.y.size < count:
-            step = in_samples(_linearised(*at, slice(None)), coefs, penalties)
+        at = (passes, bases, problem)
+        if room is not None:
+            step = in_samples(_linearised(*at, slice(None)), coefs, penalties, room)
         else:
             step = in_coefficients((_linearised(*at, rows) for rows in chunks), coefs, penalties)
         for moves, next_damping in _trials(step, damping):
@@ -95,10 +108,10 @@ def by_gauss_newton(network: list[Curves], problem: Problem, steps: int) -> list
         else:
             break
         gain, coefs = 1 - trial[0] / loss, moved
-        loss, network, values = trial
+        loss, passes = trial
         if gain < 1e-3:
             break
-    return network
+    return _with_coefs(network, coefs)
 
 
 def _trials(step: Step, damping: float) -> Iterator[tuple[list[np.ndarray], float]]:
@@ -118,29 +131,29 @@ def gauss_newton_work(coefficients: int, residuals: int) -> float:
     return size**2 * (other + size / 3)
 
 
-def _design(curves: Curves, inputs: np.ndarray) -> np.ndarray:
-    """(samples, in) -> (samples, in, splines)."""
-    return np.stack([host.design(curves, *own) for own in enumerate(inputs.T)], axis=1)
+def _basis(curves: Curves) -> Basis:
+    each = np.eye(curves.coef.shape[1])
+    splines = [host.spline_function(curves, i, each) for i in range(curves.in_features)]
+    return lambda inputs, slope: np.stack(
+        [spline(own, slope) for spline, own in zip(splines, inputs.T, strict=True)], axis=1
+    )
 
 
 def _linearised(
-    network: list[Curves],
-    values: list[np.ndarray],
-    first: np.ndarray,
-    problem: Problem,
-    rows: slice,
+    passes: list[_Pass], bases: list[Basis], problem: Problem, rows: slice
 ) -> Linearised:
-    """At some samples. `values` are the layers' inputs, and `first` is the first layer's design."""
+    """At some samples."""
     roots, targets = np.sqrt(problem.weights[rows, None]), problem.y.shape[1]
     # The slope of each residual in a layer's outputs: (rows, targets, out).
-    slopes, designs = [roots[..., None] * np.eye(targets)], []
-    for curves, inputs in zip(network[:0:-1], values[-2:0:-1], strict=True):
-        designs.append(_design(curves, inputs[rows]))
-        edges = [host.edges(curves, *own, slope=True) for own in enumerate(inputs[rows].T)]
-        slopes.append(slopes[-1] @ np.stack(edges, axis=2))
+    slopes = [roots[..., None] * np.eye(targets)]
+    for depth in range(len(passes) - 1, 0, -1):
+        rises = bases[depth](passes[depth - 1].outputs[rows], True)
+        edges = rises.swapaxes(0, 1) @ passes[depth].kernel
+        slopes.append(slopes[-1] @ edges.transpose(1, 2, 0))
+    designs = [own.design[rows] for own in passes]
     return Linearised(
-        (roots * (values[-1][rows] - problem.y[rows])).ravel(),
-        [np.repeat(design, targets, axis=0) for design in [first[rows], *designs[::-1]]],
+        (roots * (passes[-1].outputs[rows] - problem.y[rows])).ravel(),
+        [own.repeat(targets, axis=0) if targets > 1 else own for own in designs],
         [own.reshape(-1, own.shape[2]) for own in slopes[::-1]],
     )
 

@@ -6,20 +6,43 @@ large as c or as r. Coefficients and steps are (in, splines, out) for each layer
 """
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import LinAlgError, cho_factor, cho_solve
 from scipy.linalg.blas import dsyrk
+from scipy.linalg.lapack import dposv
 
 Step = Callable[[float], list[np.ndarray]]
 
 
-class Penalty(NamedTuple):
+@dataclass(frozen=True)
+class Penalty:
     """Of one layer: strengths[i, o] c' roughness[i] c on each edge; 0 if it is pruned."""
 
     roughness: np.ndarray
     strengths: np.ndarray
+
+    @cached_property
+    def eigen(self) -> tuple[np.ndarray, np.ndarray]:
+        """The values and vectors of each input's roughness."""
+        return np.linalg.eigh(self.roughness)
+
+    @cached_property
+    def alike(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Outputs that have the same strengths; their eigenvalues; and which are not pruned."""
+        values = self.eigen[0].clip(min=0)
+        distinct, group = np.unique(self.strengths, axis=1, return_inverse=True)
+        return [
+            (
+                np.flatnonzero(group.ravel() == index),
+                (own[:, None] * values).ravel(),
+                np.repeat(own > 0, values.shape[1]),
+            )
+            for index, own in enumerate(distinct.T)
+        ]
 
 
 class Linearised(NamedTuple):
@@ -71,48 +94,58 @@ def in_coefficients(
     return step
 
 
-def in_samples(part: Linearised, coefs: Sequence[np.ndarray], penalties: Sequence[Penalty]) -> Step:
+def in_samples(
+    part: Linearised, coefs: Sequence[np.ndarray], penalties: Sequence[Penalty], room: np.ndarray
+) -> Step:
     """The same by Woodbury's identity, for fewer residuals than coefficients.
 
     With A = P + damping I, the step is u + inv(A) J' inv(I + J inv(A) J') (r - J u), where
     u = inv(A) P c. J is never formed: for outputs that have the same penalties, J inv(A) J' is the
     elementwise product of two Gram matrices, one of the slopes and one of the design.
+
+    Args:
+        room: (3, residuals, residuals) to work in, since fresh memory for each step is slow.
     """
-    count = len(part.residuals)
+    kernel, of_design, of_slopes = room.mT  # In Fortran's order, which BLAS overwrites in place.
     groups = []
-    for depth, (roughness, strengths) in enumerate(penalties):
-        values, vectors = np.linalg.eigh(roughness)
+    for depth, penalty in enumerate(penalties):
         # In the eigenvectors' terms, P is diagonal.
-        design = (part.designs[depth].swapaxes(0, 1) @ vectors).swapaxes(0, 1).reshape(count, -1)
-        distinct, group = np.unique(strengths, axis=1, return_inverse=True)
-        for index, own in enumerate(distinct.T):
-            outputs = np.flatnonzero(group.ravel() == index)
-            stiffness = (own[:, None] * values.clip(min=0)).ravel()
-            is_live = np.repeat(own > 0, values.shape[1])
-            groups.append((depth, outputs, vectors, design, stiffness, is_live))
+        vectors, design = penalty.eigen[1], np.empty(part.designs[depth].shape)
+        np.matmul(part.designs[depth].swapaxes(0, 1), vectors, out=design.swapaxes(0, 1))
+        design = design.reshape(len(design), -1)
+        rotated = (vectors.mT @ coefs[depth]).reshape(design.shape[1], -1)
+        for outputs, *stiffness in penalty.alike:
+            slopes = part.slopes[depth][:, outputs]
+            groups.append((depth, outputs, design, slopes, rotated[:, outputs], *stiffness))
+
+    def gram(rows: np.ndarray, into: np.ndarray, kept: float = 0) -> np.ndarray:
+        """Only the lower triangles are computed and read."""
+        return dsyrk(1.0, rows.T, kept, into, trans=1, lower=True, overwrite_c=True)
 
     def step(damping: float) -> list[np.ndarray]:
-        kernel, rest, started = np.eye(count, order="F"), part.residuals.copy(), []
-        for depth, outputs, vectors, design, stiffness, is_live in groups:
-            slopes, inverse = part.slopes[depth][:, outputs], is_live / (stiffness + damping)
+        rest, started = part.residuals.copy(), []
+        kernel[:] = 0
+        np.fill_diagonal(kernel, 1)
+        for *_, design, slopes, coef, stiffness, is_live in groups:
+            inverse = is_live / (stiffness + damping)
             scaled = design * np.sqrt(inverse)
-            # Only the upper triangles are computed and read.
-            if len(outputs) == 1:
-                kernel = dsyrk(1.0, (scaled * slopes).T, 1.0, kernel, trans=1, overwrite_c=True)
+            if slopes.shape[1] == 1:
+                gram(scaled * slopes, kernel, kept=1)
             else:
-                gram = dsyrk(1.0, scaled.T, trans=1)
-                gram *= dsyrk(1.0, slopes)
-                kernel += gram
-            coef = (vectors.mT @ coefs[depth][..., outputs]).reshape(-1, len(outputs))
+                np.multiply(gram(scaled, of_design), gram(slopes, of_slopes), out=of_design)
+                np.add(kernel, of_design, out=kernel)
             start = (inverse * stiffness)[:, None] * coef
             rest -= (design @ start * slopes).sum(axis=1)
-            started.append((slopes, inverse, start))
-        factor = cho_factor(kernel, overwrite_a=True, check_finite=False)
-        duals = cho_solve(factor, rest, check_finite=False)
+            started.append((inverse, start))
+        _, duals, failed = dposv(kernel, rest, lower=True, overwrite_a=True)
+        if failed:
+            raise LinAlgError("The damping is too weak.")
         moves = [np.zeros_like(coef) for coef in coefs]
-        for group, (slopes, inverse, start) in zip(groups, started, strict=True):
-            depth, outputs, vectors, design, *_ = group
+        for (depth, outputs, design, slopes, *_), (inverse, start) in zip(
+            groups, started, strict=True
+        ):
             move = start + inverse[:, None] * (design.T @ (duals[:, None] * slopes))
+            vectors = penalties[depth].eigen[1]
             moves[depth][..., outputs] = vectors @ move.reshape(len(vectors), -1, len(outputs))
         return moves
 

@@ -3,7 +3,7 @@
 Such work wants float64 and changing shapes, and would spend all its time compiling under JAX.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import jax
 import numpy as np
@@ -55,6 +55,13 @@ def spline(
     curves: Curves, i: int, coef: np.ndarray, x: np.ndarray, slope: bool = False
 ) -> np.ndarray:
     """Splines on input `i`'s knots, or their slopes: (splines, n) and (batch,) -> (batch, n)."""
+    return spline_function(curves, i, coef)(x, slope)
+
+
+def spline_function(
+    curves: Curves, i: int, coef: np.ndarray
+) -> Callable[[np.ndarray, bool], np.ndarray]:
+    """`spline` as a function of `x` and `slope`, for many calls."""
     from scipy.interpolate import BSpline  # Slow to import.
 
     assert curves.knots is not None, "Call on_host first."
@@ -65,13 +72,17 @@ def spline(
         knots = np.concatenate([knots[0] - spare[::-1], knots, knots[-1] + spare])
         coef = np.pad(coef, [(order + 1, order + 1), (0, 0)])
     curve = BSpline.construct_fast(knots, np.ascontiguousarray(coef), order)
-    inside = np.clip(x, knots[order], knots[-order - 1])
-    values, beyond = curve(inside, int(slope)), x != inside
-    if curves.outside == "linear" and not slope and beyond.any():
-        values[beyond] += (x - inside)[beyond, None] * curve(inside[beyond], 1)
-    elif curves.outside != "linear" and slope:
-        values[beyond] = 0
-    return values
+
+    def evaluate(x: np.ndarray, slope: bool) -> np.ndarray:
+        inside = np.clip(x, knots[order], knots[-order - 1])
+        values, beyond = curve(inside, int(slope)), x != inside
+        if curves.outside == "linear" and not slope and beyond.any():
+            values[beyond] += (x - inside)[beyond, None] * curve(inside[beyond], 1)
+        elif curves.outside != "linear" and slope:
+            values[beyond] = 0
+        return values
+
+    return evaluate
 
 
 def design(curves: Curves, i: int, x: np.ndarray) -> np.ndarray:
