@@ -6,6 +6,7 @@ import gc
 import logging
 import shlex
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,8 @@ def program() -> int:
     # Imports make a million objects that live on. Searching them for garbage again and again, and
     # once more at exit, would take a quarter of a short command's time.
     gc.set_threshold(500_000)
+    # `C` is the one name for a logistic regression's penalty that Colab's scikit-learn knows too.
+    warnings.filterwarnings("ignore", "'C' was deprecated", FutureWarning)
     status = main()
     gc.freeze()
     return status
