@@ -20,6 +20,7 @@ KINDS = {
     "counts": lambda rng, level: rng.negative_binomial(4, expit(-1.5 - 2.5 * level)),
     "flags": lambda rng, level: rng.binomial(1, expit(level - 1)),
     "genotypes": lambda rng, level: rng.binomial(2, expit(level - 1)),
+    "letters": lambda rng, level: np.array(["AA", "AG", "GG"])[rng.binomial(2, expit(level - 1))],
 }
 
 

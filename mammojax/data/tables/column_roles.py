@@ -122,8 +122,10 @@ def _holds_grades(cells: list[str]) -> bool:
 def _read_column(columns: Columns, name: str, panel: Panel) -> None:
     cells, key = columns.sheet.cells[name], column_key(name).replace(" ", "")
     is_numeric = name in columns.numbers.values
-    is_gap = np.isnan(columns.numbers.of(name)) if is_numeric else is_missing(cells).to_numpy()
-    filled = cells.to_numpy(object)[~is_gap]
+    if is_numeric:
+        filled = cells.to_numpy(object)[~np.isnan(columns.numbers.of(name))]
+    else:
+        filled = np.array([own for own in cells.tolist() if own.lower() not in MISSING], object)
     sample = filled[:: max(1, len(filled) // _SAMPLED)].tolist()
     unit = (
         "study"

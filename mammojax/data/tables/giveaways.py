@@ -5,7 +5,6 @@ or a gap that one class never has.
 """
 
 import numpy as np
-import pandas as pd
 
 # A scale with more steps than this may well have pure ends, as Wisconsin's scores of 1 to 10 do.
 _MOST_CODES, _MOST_VALUES = 4, 50
@@ -20,70 +19,73 @@ _SLIPS = 0.005
 _EXPECTED = 14
 
 
-def giveaway(codes: np.ndarray, numbers: np.ndarray | None, classes: np.ndarray) -> str | None:
-    """How a column gives away the class, if it does.
+def giveaways(codes: np.ndarray, numbers: np.ndarray, classes: np.ndarray) -> list[str]:
+    """How each column gives away the class, or "".
 
     Args:
-        codes: the number of each row's value, or -1 for a gap.
-        numbers: each row's value, if the column holds numbers.
+        codes: (columns, rows): the running number of each value, or -1 for a gap.
+        numbers: (columns, rows): the values, or all NaN for a column of words.
         classes: class numbers.
     """
-    count, is_gap = codes.max() + 1, codes < 0
     if not classes.any():
-        return None
-    if is_gap.any():
-        gaps = _table(is_gap, classes)
-        if _rules_out(gaps, _REACH_OF_FEW) or _restates(gaps, _COPY_BY_CODES):
-            return "it is filled in, or empty, for some classes only"
-    if numbers is not None and _runs_with_sorted_classes(numbers, classes):
-        return "it rises or falls along a table that is sorted by class"
-    is_scale = numbers is not None and count > _MOST_CODES
-    if count <= min(_MOST_VALUES, max(len(codes) / 5, classes.max() + 1)):
-        table = _table(codes + 1, classes)
-        if _restates(table, _COPY_BY_SCALE if is_scale else _COPY_BY_CODES):
-            return "it restates the label"
-        reach = _REACH_OF_FEW if count <= _MOST_CODES else _REACH_OF_MANY
-        if not is_scale and _rules_out(table[1:], reach, table.sum(axis=0)):
-            return "it has a value that a class never has"
-    # Such as a tumour's size of 0.
-    counts = np.bincount(codes[~is_gap])
+        return [""] * len(codes)
+    count, is_gap = codes.max(axis=1) + 1, codes < 0
+    is_scale = ~np.isnan(numbers).all(axis=1) & (count > _MOST_CODES)
+    is_coded = count <= min(_MOST_VALUES, max(len(classes) / 5, classes.max() + 1))
+    gaps, table = _tables(is_gap, classes), _tables((codes + 1) * is_coded[:, None], classes)
+    reach = np.where(count <= _MOST_CODES, _REACH_OF_FEW, _REACH_OF_MANY)
+    counts = _tables(codes + 1, np.zeros_like(classes))[:, 1:, 0]
     # A value far rarer than the rarest class cannot stand for one.
-    is_common = is_scale and counts.max() >= 0.9 * np.bincount(classes).min()
-    if is_common and _restates(_table(codes == counts.argmax(), classes), _COPY_BY_CODES):
-        return "one of its values restates the label"
-    return None
+    is_common = is_scale & (counts.max(axis=1) >= 0.9 * np.bincount(classes).min())
+    commonest = _tables(codes == counts.argmax(axis=1)[:, None], classes)
+    reasons = {
+        "it is filled in, or empty, for some classes only": is_gap.any(axis=1)
+        & (_rules_out(gaps, _REACH_OF_FEW, classes) | _restates(gaps, _COPY_BY_CODES)),
+        "it rises or falls along a table that is sorted by class": (
+            count + is_gap.any(axis=1) >= 10
+        )
+        & _runs_with_sorted_classes(numbers, classes),
+        "it restates the label": is_coded
+        & _restates(table, np.where(is_scale, _COPY_BY_SCALE, _COPY_BY_CODES)),
+        "it has a value that a class never has": is_coded
+        & ~is_scale
+        & _rules_out(table[:, 1:], reach, classes),
+        # Such as a tumour's size of 0.
+        "one of its values restates the label": is_common & _restates(commonest, _COPY_BY_CODES),
+    }
+    return np.select(list(reasons.values()), list(reasons), "").tolist()
 
 
-def _table(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
-    """Counts, as (values, classes)."""
-    width = classes.max() + 1
-    counts = np.bincount(codes * width + classes, minlength=(int(codes.max()) + 1) * width)
-    return counts.reshape(-1, width)
+def _tables(codes: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Counts, as (columns, values, classes)."""
+    shape = len(codes), max(2, int(codes.max()) + 1), classes.max() + 1
+    places = (np.arange(len(codes))[:, None] * shape[1] + codes) * shape[2] + classes
+    return np.bincount(places.ravel(), minlength=np.prod(shape)).reshape(shape)
 
 
-def _restates(table: np.ndarray, accuracy: float) -> bool:
+def _restates(tables: np.ndarray, accuracy: np.ndarray | float) -> np.ndarray:
     """Whether the values tell each class from the rest, on average."""
-    own, rest = table, table.sum(axis=1, keepdims=True) - table
-    reached = np.maximum(own / own.sum(axis=0), rest / rest.sum(axis=0)).sum(axis=0) / 2
-    is_exact = (table > 0).sum(axis=0).max() == (table > 0).sum(axis=1).max() == 1
-    has_power = np.minimum(own.sum(axis=0), rest.sum(axis=0)) >= 10
-    return bool(is_exact or (has_power.any() and reached[has_power].mean() >= accuracy))
+    own, rest = tables, tables.sum(axis=2, keepdims=True) - tables
+    sizes, other_sizes = own[0].sum(axis=0), rest[0].sum(axis=0)
+    reached = np.maximum(own / sizes, rest / other_sizes).sum(axis=1) / 2
+    is_exact = np.all([(tables > 0).sum(axis).max(axis=1) == 1 for axis in (1, 2)], axis=0)
+    if not (has_power := np.minimum(sizes, other_sizes) >= 10).any():
+        return is_exact
+    return is_exact | (reached[:, has_power].mean(axis=1) >= accuracy)
 
 
-def _rules_out(table: np.ndarray, reach: float, sizes: np.ndarray | None = None) -> bool:
+def _rules_out(tables: np.ndarray, reach: np.ndarray | float, classes: np.ndarray) -> np.ndarray:
     """Whether some class lacks values that `reach` of another class has."""
-    sizes = table.sum(axis=0) if sizes is None else sizes
-    rates = table / sizes
-    expected = np.outer(table.sum(axis=1), sizes) / sizes.sum()
-    lacks = (rates <= _SLIPS * rates.max(axis=1, keepdims=True)) & (expected >= _EXPECTED)
-    return bool((lacks.T @ rates).max() >= reach)
+    sizes = np.bincount(classes)
+    rates, expected = tables / sizes, tables.sum(axis=2, keepdims=True) * sizes / len(classes)
+    lacks = (rates <= _SLIPS * rates.max(axis=2, keepdims=True)) & (expected >= _EXPECTED)
+    return (lacks.mT @ rates).max(axis=(1, 2)) >= reach
 
 
-def _runs_with_sorted_classes(numbers: np.ndarray, classes: np.ndarray) -> bool:
+def _runs_with_sorted_classes(numbers: np.ndarray, classes: np.ndarray) -> np.ndarray:
     changes = np.count_nonzero(classes[1:] != classes[:-1])
     if changes > max(3 * classes.max(), len(classes) / 50):
-        return False
-    steps = np.sign(np.diff(numbers))
-    rises, falls = (steps > 0).sum(), (steps < 0).sum()
-    is_steady = min(rises, falls) <= 0.05 * max(rises, falls) and max(rises, falls) >= 10
-    return bool(is_steady and len(pd.unique(numbers)) >= 10)
+        return np.zeros(len(numbers), bool)
+    steps = np.diff(numbers)
+    fewer, more = np.sort([(steps > 0).sum(axis=1), (steps < 0).sum(axis=1)], axis=0)
+    return (fewer <= 0.05 * more) & (more >= 10)

@@ -1,9 +1,12 @@
 """A table of features as a data set."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.stats import rankdata
 
 from mammojax.data.classes import UNLABELLED, check_positive, listed_classes, wanted_positives
 from mammojax.data.dataset import DataOptions, Dataset, merge_groupings, running_numbers
@@ -22,13 +25,14 @@ from mammojax.data.tables.features import (
     encode_features,
     match_features,
 )
-from mammojax.data.tables.giveaways import giveaway
+from mammojax.data.tables.giveaways import giveaways
 from mammojax.data.tables.headings import sample_ids
 from mammojax.data.tables.labels import read_labels
 from mammojax.data.tables.sheet import Sheet
 from mammojax.errors import listing
 
 _COLUMNS_COMPARED = 40
+_CELLS_AT_ONCE = 2**16
 # Text with more values than `MAX_CATEGORIES` is a category if so much of it has the commonest.
 _COVERED = 0.8
 
@@ -150,12 +154,12 @@ def _schema(
     if len(wanted := wanted_positives(options, classes)) > 1:
         tasks.append(running_numbers(np.isin(labels, listed_classes(wanted, classes))))
     schema: Schema = {}
-    for name in listed or columns.rest:
-        codes, values = columns.codes(name)
-        numbers = columns.numbers.of(name) if name in columns.numbers.values else None
-        categories = None if numbers is not None else _categories(codes, values)
+    names = listed or columns.rest
+    for name, reason in zip(names, _leaks(columns, names, tasks), strict=True):
+        is_numeric = name in columns.numbers.values
+        categories = None if is_numeric else _categories(*columns.codes(name))
         role = columns.roles.get(name)
-        is_private = numbers is None and role not in (None, "subgroup", "site or device")
+        is_private = not is_numeric and role not in (None, "subgroup", "site or device")
         if categories == [] or is_private or role in ("label", "site", "fold"):
             columns.roles.setdefault(name, "free text")
             if listed:
@@ -164,7 +168,7 @@ def _schema(
                     f"(its role: {columns.roles[name]})."
                 )
             continue
-        if reason := next(filter(None, (giveaway(codes, numbers, task) for task in tasks)), None):
+        if reason:
             fate = "is used, since data.features lists it" if listed else "is left out"
             notes.append(f"Column {name!r} leaks the label ({reason}), and {fate}.")
             if not listed:
@@ -172,6 +176,19 @@ def _schema(
                 continue
         schema[name] = categories
     return schema
+
+
+def _leaks(columns: Columns, names: list[str], tasks: list[np.ndarray]) -> Iterator[str]:
+    """How each column gives away the class of any task, or ""."""
+    values = columns.numbers.values
+    for some in itertools.batched(names, 1 + _CELLS_AT_ONCE // len(values)):  # noqa: B911 (Python 3.12)
+        numbers = values.reindex(columns=some).to_numpy(float).T
+        codes = np.nan_to_num(rankdata(numbers, "dense", axis=1, nan_policy="omit")).astype(int) - 1
+        for place, name in enumerate(some):
+            if name not in values:
+                codes[place] = columns.codes(name)[0]
+        for reasons in zip(*(giveaways(codes, numbers, task) for task in tasks), strict=True):
+            yield next(filter(None, reasons), "")
 
 
 def _categories(codes: np.ndarray, values: np.ndarray) -> list[str]:

@@ -85,7 +85,8 @@ class Sheet:
 
 def text_frame(grid: np.ndarray, lines: Sequence[int], names: list[str]) -> pd.DataFrame:
     """A sheet's cells. A wide one's stay in one array, since pandas pays for each column."""
-    return pd.DataFrame(grid, lines, names, dtype=object if len(names) > _WIDE else "str")
+    dtype = object if len(names) > _WIDE else "str"
+    return pd.DataFrame(grid, lines, pd.Index(names, dtype), dtype=dtype)
 
 
 def is_missing(column: pd.Series) -> pd.Series:
