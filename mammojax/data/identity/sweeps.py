@@ -86,7 +86,7 @@ def _describe(image: np.ndarray) -> np.ndarray:
     if record["layering"] <= _LEAST_LAYERING:
         return record
 
-    scan = resize(values, _DEPTHS[-1], 256)
+    scan = resize(values, int(_DEPTHS[-1]), 256)
     level = np.log(_blur(scan, 3) + 8)
     maps = [np.log(scan + 8)] + [
         np.log(_blur(np.abs(cv2.Sobel(_blur(scan, scale), -1, dx, 1 - dx)), 1.5) + 0.5) - level

@@ -79,10 +79,11 @@ def _signs(values: np.ndarray, classes: np.ndarray, looks: np.ndarray) -> np.nda
         size = np.sqrt(ties * distinct / filled) * (effective >= FEWEST_VALUES - 1)
         return (near - same) * size / distances.std(axis=1).clip(1e-9)
 
-    return np.array(
+    unlikeness = np.sum([np.abs(np.diff(own[order])) for own in looks], axis=0)
+    return np.stack(
         [
             closeness(np.diff(classes[order]) != 0),
-            closeness(sum(np.abs(np.diff(own[order])) for own in looks)),
+            closeness(unlikeness),
             # A counter; a patient's rows in a block; a series; values that recur evenly.
             (steps == 1).mean(axis=1),
             (steps == 0).mean(axis=1) - 1 / effective,

@@ -28,7 +28,8 @@ class Penalty:
     @cached_property
     def eigen(self) -> tuple[np.ndarray, np.ndarray]:
         """The values and vectors of each input's roughness."""
-        return np.linalg.eigh(self.roughness)
+        values, vectors = np.linalg.eigh(self.roughness)
+        return values, vectors
 
     @cached_property
     def alike(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -110,13 +111,13 @@ def in_samples(
     groups = []
     for depth, penalty in enumerate(penalties):
         # In the eigenvectors' terms, P is diagonal.
-        vectors, design = penalty.eigen[1], np.empty(part.designs[depth].shape)
-        np.matmul(part.designs[depth].swapaxes(0, 1), vectors, out=design.swapaxes(0, 1))
-        design = design.reshape(len(design), -1)
+        vectors, turned = penalty.eigen[1], np.empty(part.designs[depth].shape)
+        np.matmul(part.designs[depth].swapaxes(0, 1), vectors, out=turned.swapaxes(0, 1))
+        design = turned.reshape(len(kernel), -1)
         rotated = (vectors.mT @ coefs[depth]).reshape(design.shape[1], -1)
-        for outputs, *stiffness in penalty.alike:
+        for outputs, stiffness, is_live in penalty.alike:
             slopes = part.slopes[depth][:, outputs]
-            groups.append((depth, outputs, design, slopes, rotated[:, outputs], *stiffness))
+            groups.append((depth, outputs, design, slopes, rotated[:, outputs], stiffness, is_live))
 
     def gram(rows: np.ndarray, into: np.ndarray, kept: float = 0) -> np.ndarray:
         """Only the lower triangles are computed and read."""
@@ -126,7 +127,7 @@ def in_samples(
         rest, started = part.residuals.copy(), []
         kernel[:] = 0
         np.fill_diagonal(kernel, 1)
-        for *_, design, slopes, coef, stiffness, is_live in groups:
+        for _, _, design, slopes, coef, stiffness, is_live in groups:
             inverse = is_live / (stiffness + damping)
             scaled = design * np.sqrt(inverse)
             if slopes.shape[1] == 1:
