@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import jax.experimental
+import jax.export
 
 # JAX 0.8 moved it.
 enable_x64 = vars(jax if hasattr(jax, "enable_x64") else jax.experimental)["enable_x64"]
