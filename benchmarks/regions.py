@@ -1,27 +1,36 @@
-"""Score the chain on MIAS: `python benchmarks/regions.py MIAS_FOLDER [WORKDIR]`.
+"""Score the region chain: `python benchmarks/regions.py DATA [masses] [films] [others]`.
 
-Without a workdir, this scores the candidate regions on the masses. With that of a grouped run on
-whole films, it scores the run's predictions, for odd and even patients apart. The abnormal score
-is 1 - p(normal), and intervals come from 2,000 resamples of patients.
+DATA holds mias/all-mias/, busi/ and breastmnist/. `masses` scores the candidate regions. `films`
+scores a grouped run on MIAS, for odd and even patients apart, made unless `--workdir` has it.
+`others` cross-validates on MIAS's crops, and on the part of BUSI that set_aside.py leaves.
+Intervals come from 2,000 resamples of groups.
 
 A hit has its centroid inside the lesion's circle, and at most four times the circle's area. The
 settings were chosen on the odd-numbered patients. For comparison, `chance` keeps each region's
 area and puts it anywhere in the tissue.
 """
 
+import argparse
 import re
-import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from common import print_header, print_row
 from scipy.stats import bootstrap
+from set_aside import in_breastmnist_test, set_aside
 from sklearn.metrics import recall_score
 
-from mammojax.data import read_image
+from mammojax import run
+from mammojax.config import load_config, resolve
+from mammojax.data import DataOptions, Dataset, load_dataset, read_image
 from mammojax.imaging import Segmentation, segment
+from mammojax.models.recipe import Recipe, fit_by_group
+from mammojax.selection.splits import protocol_splits
 
+CONFIG, MIAS = "papers/madugula2025", "mias/all-mias"
+MODELS = ("rbfnn", "rbfnn_context", "xgboost", "svm")
 SIZE = 1024
 MASS = re.compile(r"mdb(\d{3}) \w (?:CIRC|SPIC|MISC) \w (\d+) (\d+) (\d+)")
 
@@ -64,35 +73,87 @@ def print_masses(folder: Path) -> None:
     print(f"\nAt most {masses['candidates'].max()} candidates a film.")
 
 
-def abnormal_auc(films: pd.DataFrame) -> str:
-    """With its 95% interval."""
-    patients = np.stack(list(films.groupby("number").indices.values()))
-    scores, abnormal = 1 - films["p_normal"].to_numpy(), (films["label"] != "normal").to_numpy()
+def auc(rows: pd.DataFrame, scores: pd.Series, label: str) -> str:
+    """Of `label` against the other rows, with its 95% interval."""
+    group, is_label = pd.factorize(rows["group"])[0], (rows["label"] == label).to_numpy()
+    wins = (
+        np.sign(np.subtract.outer(*(scores.to_numpy()[p] for p in (is_label, ~is_label)))) + 1
+    ) / 2
 
-    def auc(chosen: np.ndarray) -> float:
-        rows = patients[chosen].ravel()
-        ill, well = (scores[rows][abnormal[rows] == side] for side in (True, False))
-        return (np.sign(ill[:, None] - well).mean() + 1) / 2
+    def resampled(chosen: np.ndarray) -> float:
+        counts = np.bincount(chosen, minlength=len(chosen))[group]
+        return np.average(wins, weights=np.outer(counts[is_label], counts[~is_label]))
 
-    everyone = np.arange(len(patients))
-    spread = bootstrap((everyone,), auc, n_resamples=2000, method="percentile", random_state=0)
-    return "{:.2f} ({:.2f}-{:.2f})".format(auc(everyone), *spread.confidence_interval)
+    everyone = np.arange(group.max() + 1)
+    spread = bootstrap(
+        (everyone,), resampled, n_resamples=2000, method="percentile", random_state=0
+    )
+    return "{:.2f} ({:.2f}-{:.2f})".format(resampled(everyone), *spread.confidence_interval)
 
 
-def print_films(workdir: Path) -> None:
+def abnormal_auc(rows: pd.DataFrame) -> str:
+    return auc(rows, rows["p_normal"], "normal")
+
+
+def malignancy_auc(rows: pd.DataFrame) -> str:
+    """Among the lesions."""
+    rows = rows[rows["label"] != "normal"]
+    return auc(rows, rows["p_malignant"] / (rows["p_benign"] + rows["p_malignant"]), "malignant")
+
+
+def print_films(folder: Path, workdir: Path) -> None:
+    if not (workdir / "predictions.csv").exists():
+        run(CONFIG, folder, workdir, MODELS)
     table = pd.read_csv(workdir / "predictions.csv").query("repeat == 0")
-    table["number"] = (table["id"].str.extract(r"mdb(\d{3})")[0].astype(int) + 1) // 2
+    table["group"] = (table["id"].str.extract(r"mdb(\d{3})")[0].astype(int) + 1) // 2
     recalls = "Recall: normal, benign, malignant"
     print_header("Model", "Abnormal AUC, all", "Odd", "Even", recalls)
     for model, films in table.groupby("model", sort=False):
-        odd, classes = films["number"] % 2 == 1, ["normal", "benign", "malignant"]
+        odd, classes = films["group"] % 2 == 1, ["normal", "benign", "malignant"]
         found = recall_score(films["label"], films["predicted"], labels=classes, average=None)
         aucs = map(abnormal_auc, (films, films[odd], films[~odd]))
         print_row(f"`{model}`", *aucs, ", ".join(f"{share:.2f}" for share in found))
 
 
+def other_sets(data: Path) -> Iterator[tuple[str, Dataset, int]]:
+    """Each with its name and image size."""
+    yield "MIAS's crops", load_dataset(data / MIAS, DataOptions(crops=True), [160]), 160
+    busi = load_dataset(data / "busi", image_sizes=[256])
+    aside = set_aside(busi, in_breastmnist_test(busi, data / "breastmnist/breastmnist.npz"))
+    yield "BUSI", busi.rows(np.flatnonzero(~aside)), 256
+
+
+def out_of_fold(dataset: Dataset, size: int, model: str) -> pd.DataFrame:
+    settings = resolve(load_config(CONFIG))
+    estimator = Recipe.of(model, settings["models"][model]).build(settings["seed"], on_images=True)
+    classes, y = np.unique(dataset.labels, return_inverse=True)
+    given = dataset.inputs.resized(size), y, dataset.groups, dataset.lesions()
+    probabilities = np.empty((len(y), len(classes)))
+    for split in protocol_splits(dataset, "grouped", settings["folds"], 1, 0, settings["seed"]):
+        fitted = fit_by_group(estimator, *(part[split.train] for part in given))
+        probabilities[split.test] = fitted.predict_proba(given[0][split.test])
+    table = pd.DataFrame(probabilities, columns=classes).add_prefix("p_")
+    return table.assign(label=dataset.labels, group=dataset.groups)
+
+
+def print_others(data: Path) -> None:
+    print_header("Data", "Images", "Model", "Abnormal AUC", "Benign against malignant")
+    for name, dataset, size in other_sets(data):
+        for model in MODELS[:2]:
+            rows = out_of_fold(dataset, size, model)
+            print_row(name, len(rows), f"`{model}`", abnormal_auc(rows), malignancy_auc(rows))
+
+
 if __name__ == "__main__":
-    if len(sys.argv) > 2:
-        print_films(Path(sys.argv[2]))
-    else:
-        print_masses(Path(sys.argv[1]))
+    parts = {
+        "masses": lambda: print_masses(options.data / MIAS),
+        "films": lambda: print_films(options.data / MIAS, options.workdir),
+        "others": lambda: print_others(options.data),
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("parts", nargs="*", choices=parts, help="by default, all")
+    parser.add_argument("--workdir", type=Path, default=Path("runs/regions"))
+    options = parser.parse_args()
+    for part in options.parts or parts:
+        parts[part]()

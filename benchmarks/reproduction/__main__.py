@@ -6,15 +6,27 @@ samples/, DATA is read only for the region models. Delete RUNS after a change to
 
 import argparse
 import functools
+import itertools
 import multiprocessing
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from benchmarks.reproduction import fits, pages, regions, samples
+from benchmarks.reproduction import costs, fits, pages, regions, samples
+from benchmarks.reproduction.samples import HOLD_OUTS
 from benchmarks.reproduction.trials import PAPER, TRIALS, matches
 
 KINDS = ("classical", "networks", "backbones", "regions")
+
+
+def chosen(options: argparse.Namespace, trial: str, pattern: str) -> list[str]:
+    return [
+        model
+        for model, entry in fits.entries(trial).items()
+        if matches(f"{trial}/{model}", [pattern])
+        and not matches(f"{trial}/{model}", options.skip)
+        and fits.kind_of(entry) in options.kinds
+    ]
 
 
 def planned(options: argparse.Namespace) -> list[fits.Job]:
@@ -22,18 +34,11 @@ def planned(options: argparse.Namespace) -> list[fits.Job]:
     ranked = {}
     for name, trial in TRIALS.items():
         for rank, pattern in enumerate(options.only):
-            models = [
-                model
-                for model, entry in fits.entries(name).items()
-                if matches(f"{name}/{model}", [pattern])
-                and not matches(f"{name}/{model}", options.skip)
-                and fits.kind_of(entry) in options.kinds
-            ]
-            if models:
+            if models := chosen(options, name, pattern):
                 samples.prepare(trial.samples, options.data, options.runs / "samples")
             for job in fits.waiting_jobs(options.runs, name, models):
-                number = job.numbers[0]
-                ranked.setdefault(job, (job.arm == PAPER and number > 0, rank, number))
+                if (number := job.numbers[0]) < options.splits:
+                    ranked.setdefault(job, (job.arm == PAPER and number > 0, rank, number))
     return sorted(ranked, key=ranked.get)
 
 
@@ -47,6 +52,8 @@ def main() -> None:
     parser.add_argument("--processes", type=int, default=1, help="fits at a time")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="then start no fit")
     parser.add_argument("--note", default="", help="shown on the pages beside the device")
+    parser.add_argument("--costs", action="store_true", help="time the networks left untrained")
+    parser.add_argument("--splits", type=int, default=HOLD_OUTS, help="at most, in each arm")
     parser.add_argument("--no-pages", action="store_true")
     options = parser.parse_args()
 
@@ -58,6 +65,10 @@ def main() -> None:
     else:
         with ProcessPoolExecutor(options.processes, multiprocessing.get_context("spawn")) as pool:
             list(pool.map(work, planned(options)))
+    if options.costs:
+        for trial, pattern in itertools.product(TRIALS, options.only):
+            for model in chosen(options, trial, pattern):
+                costs.measure(options.runs, trial, model)
     if "regions" in options.kinds:
         regions.run_regions(options.data, options.runs)
     if not options.no_pages:

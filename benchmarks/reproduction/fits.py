@@ -35,8 +35,8 @@ from mammojax.models.recipe import Recipe, fit_by_group
 from mammojax.networks.backbones.weights import load_backbone
 from mammojax.training import cache_compilations
 
-_ON_IMAGES = ("CNNClassifier", "HybridClassifier")
-_FILES_PER_IMAGE = 1 + len(CHANGES)
+ON_IMAGES = ("CNNClassifier", "HybridClassifier")
+FILES_PER_IMAGE = 1 + len(CHANGES)
 # The image networks are too costly for every hold-out.
 _NETWORK_HOLD_OUTS = 3
 
@@ -57,7 +57,7 @@ def entries(trial: str) -> dict[str, dict[str, Any]]:
 
 def kind_of(entry: dict[str, Any]) -> str:
     """ "networks" and "backbones" gain from an accelerator, and "classical" models do not."""
-    if entry["estimator"] in (*_ON_IMAGES, "KANClassifier"):
+    if entry["estimator"] in (*ON_IMAGES, "KANClassifier"):
         return "networks"
     is_plain = entry.get("image_features", "pixels") in ("pixels", "hog")
     return "classical" if is_plain and "encoder" not in entry else "backbones"
@@ -66,7 +66,7 @@ def kind_of(entry: dict[str, Any]) -> str:
 def split_count(entry: dict[str, Any], arm: str) -> int:
     if arm in (GROUPED, AUGMENT_FIRST):
         return FOLDS if arm == GROUPED else 1
-    return _NETWORK_HOLD_OUTS if entry["estimator"] in _ON_IMAGES else HOLD_OUTS
+    return _NETWORK_HOLD_OUTS if entry["estimator"] in ON_IMAGES else HOLD_OUTS
 
 
 def result_path(runs: Path, trial: str, model: str, arm: str, number: int) -> Path:
@@ -112,9 +112,9 @@ def run_job(job: Job, runs: Path, note: str) -> None:
     cache_compilations()
     name = TRIALS[job.trial].samples
     given, on_copies = samples.load(name, runs / "samples"), job.arm == AUGMENT_FIRST
-    recipes = [_recipe(job.trial, model, on_copies) for model in job.models]
+    recipes = [Recipe.of(model, entry_of(job.trial, model, on_copies)) for model in job.models]
     X = _inputs(runs, name, recipes[0], on_copies)
-    originals = np.repeat(np.arange(len(given.y)), _FILES_PER_IMAGE if on_copies else 1)
+    originals = np.repeat(np.arange(len(given.y)), FILES_PER_IMAGE if on_copies else 1)
     y, rows = given.y[originals], np.arange(len(X))
     # Inner splits know as much of the patients as the outer one does.
     groups = given.groups if job.arm == GROUPED else rows
@@ -155,7 +155,7 @@ def _device_name() -> str:
     return "CPU" if device.platform == "cpu" else device.device_kind
 
 
-def _recipe(trial: str, model: str, on_copies: bool) -> Recipe:
+def entry_of(trial: str, model: str, on_copies: bool) -> dict[str, Any]:
     def shortened(entry: dict[str, Any]) -> dict[str, Any]:
         if "network" in entry:
             return entry | {"network": shortened(entry["network"])}
@@ -164,14 +164,14 @@ def _recipe(trial: str, model: str, on_copies: bool) -> Recipe:
         return entry
 
     entry = entries(trial)[model]
-    return Recipe.of(model, shortened(entry) if on_copies else entry)
+    return shortened(entry) if on_copies else entry
 
 
 def _inputs(runs: Path, name: str, recipe: Recipe, on_copies: bool) -> np.ndarray:
     if 0 in (inputs := samples.load(name, runs / "samples").inputs):
         return inputs[0]
     view = runs, name, recipe.image_size, recipe.image_contrast, on_copies
-    if recipe.estimator in _ON_IMAGES:
+    if recipe.estimator in ON_IMAGES:
         return _images(*view)
     if recipe.image_features == "pixels":
         return _images(*view).reshape(-1, inputs[recipe.image_size][0].size)
@@ -189,7 +189,7 @@ def _images(runs: Path, name: str, size: int, contrast: Any, on_copies: bool) ->
 
 def with_all_copies(images: np.ndarray) -> np.ndarray:
     """As in Mammogram Mastery's augmented folder: each image, then a copy for each change."""
-    rng, files = np.random.default_rng(SEED), np.repeat(images[:, None], _FILES_PER_IMAGE, axis=1)
+    rng, files = np.random.default_rng(SEED), np.repeat(images[:, None], FILES_PER_IMAGE, axis=1)
     for own in files:
         own[1:] = [change(own[0], rng).clip(0, 1) for change in CHANGES.values()]
     return files.reshape(-1, *images.shape[1:])

@@ -4,7 +4,7 @@ import textwrap
 from collections import Counter
 from pathlib import Path
 
-from benchmarks.reproduction import curves, fits
+from benchmarks.reproduction import costs, curves, fits
 from benchmarks.reproduction.claims import PAPERS, Paper, Table
 from benchmarks.reproduction.results import Result, arms_of, result, stored_fits
 from benchmarks.reproduction.trials import GROUPED, TRIALS
@@ -101,6 +101,8 @@ def section(runs: Path, paper: Paper, table: Table, folder: Path) -> list[str]:
             rows = [curves.summary(name, folds) for name, folds in found.items()]
             figure = f"![The loss by epoch, in each grouped fold]({trial}.png)"
             parts += [markdown(curves.HEADER, rows), figure]
+        if rows := [row for own in fits.entries(trial) if (row := costs.summary(runs, trial, own))]:
+            parts += ["What the missing fits need on a CPU:", markdown(costs.HEADER, rows)]
     return parts
 
 

@@ -4,15 +4,17 @@ python main.py --config=configs/papers/madugula2025.py --data=MIAS_FOLDER [--con
 
 The paper gives no settings, so these are ours. `rbfnn`, XGBoost and the SVM classify the same
 regions by the paper's texture. `rbfnn_context` adds our measures of shape, contrast, margin,
-spiculation and calcification. The CNN sees whole mammograms.
+spiculation and calcification, and weighs the classes of film equally, which the paper does not.
+The CNN sees whole mammograms.
 """
 
 from ml_collections import ConfigDict
+from ml_collections.config_dict import placeholder
 
 from mammojax.config import base_config, load_config
 from mammojax.estimators.regions.classifier import REGION_NETWORK
 
-RBFNN = {"estimator": "RBFNNClassifier", **REGION_NETWORK}
+RBFNN = {"estimator": "RBFNNClassifier", "ridge": 0.01, **REGION_NETWORK}
 REGION_MODELS = {
     "rbfnn": RBFNN,
     "rbfnn_context": RBFNN,
@@ -26,8 +28,9 @@ def get_config() -> ConfigDict:
     config = base_config()
     config.test_size = 0.3
     for name, entry in REGION_MODELS.items():
-        regions = {"modality": "auto", "shape": name == "rbfnn_context", "class_weight": "balanced"}
+        is_ours = name == "rbfnn_context"
+        weight = "balanced" if is_ours else placeholder(str)
+        regions = {"modality": "auto", "shape": is_ours, "class_weight": weight}
         config.models[name] = {"image_size": 1024, "regions": regions, **entry}
-    cnn = load_config("cnn").models.cnn.to_dict()
-    config.models.cnn = cnn | {"epochs": 10, "class_weight": "balanced"}
+    config.models.cnn = load_config("cnn").models.cnn.to_dict() | {"epochs": 10}
     return config

@@ -42,7 +42,6 @@ FEATURES = TEXTURE_FEATURES + SHAPE_FEATURES + CONTEXT_FEATURES
 REGION_NETWORK: dict[str, Any] = {
     "centres": 16,
     "width": 4.0,
-    "ridge": 1.0,
     "epochs": 5,
     "learning_rate": 0.001,
 }
