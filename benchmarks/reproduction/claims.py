@@ -147,8 +147,8 @@ PAPERS = [
                 "MIAS",
                 ("madugula-mias", "madugula-cnn"),
                 figures("rbfnn cnn", 0.996, 0.9917),
-                "The region models weigh the classes equally, which is our choice and costs "
-                "accuracy where most films are normal. "
+                "The paper states no class balance, so only `rbfnn_context` weighs the classes "
+                "of film equally, which costs accuracy where most films are normal. "
                 "The CNN sees whole films at 128 x 128. The AUC is that of malignant.",
             )
         ],
