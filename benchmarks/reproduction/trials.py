@@ -68,7 +68,7 @@ TRIALS = {
     "kande-mias": Trial(
         "papers/kande2025",
         "mias-abnormal",
-        (("mammogram_*", TO_THE_END | {"epochs": 500, "batch_size": 64, "learning_rate": 1e-3}),),
+        (("mammogram_*", TO_THE_END | {"epochs": 300, "learning_rate": 1e-3}),),
         leaky=((AUGMENT_FIRST, "mammogram_cnn"),),
         without=("ultrasound_*",),
     ),
@@ -104,6 +104,6 @@ TRIALS = {
             ("*_full", {"encoder": {"in_span": False}}),
         ),
         leaky=((ENCODER_FIRST, "*"), (TRAINING_SCORED, "*")),
-        copies=tuple((f"fused_{head}_full", f"fused_{head}") for head in HEADS),
+        copies=tuple((f"vgg_{head}_full", f"vgg_{head}") for head in HEADS),
     ),
 }
