@@ -9,7 +9,7 @@ from ml_collections import ConfigDict
 
 from mammojax.config import base_config
 
-DEMONSTRATION = {"folds": 3}
+DEMONSTRATION = {"folds": 2, "models.cnn.epochs": 10}
 
 
 def get_config() -> ConfigDict:

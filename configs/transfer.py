@@ -10,7 +10,7 @@ from ml_collections.config_dict import placeholder
 
 from mammojax.config import base_config
 
-DEMONSTRATION = {"folds": 2, "models.*.epochs": 3}
+DEMONSTRATION = {"folds": 2, "models.*.epochs": 2}
 
 
 def get_config() -> ConfigDict:

@@ -47,7 +47,7 @@ ULTRASOUND_STEPS = {
 }
 DEMONSTRATION = {
     "folds": 2,
-    "models.*.epochs": 10,
+    "models.*.epochs": 5,
     "only": (
         "random_forest",
         "svm",
