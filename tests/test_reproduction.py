@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import accuracy_score
 from sklearn.naive_bayes import GaussianNB
 
-from benchmarks.reproduction import fits, pages, results, samples, verdicts
+from benchmarks.reproduction import costs, fits, pages, results, samples, verdicts
 from benchmarks.reproduction.claims import PAPERS
 from benchmarks.reproduction.trials import ENCODER_FIRST, GROUPED, PAPER, TRAINING_SCORED
 from benchmarks.reproduction.verdicts import Score, has_levelled, verdict
@@ -104,6 +104,24 @@ def test_only_the_leaky_encoder_sees_test_samples(tmp_path, monkeypatch):
         fits.run_job(fits.Job(trial, ("model",), arm, (0,)), tmp_path, "")
     assert correct(PAPER).mean() < 0.7 < 0.9 < correct(ENCODER_FIRST).mean()
     assert (len(correct(ENCODER_FIRST)), len(correct(TRAINING_SCORED))) == (60, 120)
+
+
+def test_the_cost_of_missing_fits_counts_each_arms_images_and_epochs(tmp_path, monkeypatch):
+    given = samples.Samples({}, [], "", np.zeros(100), None, None, {}, "")
+    entry = {"estimator": "CNNClassifier", "image_size": 16, "epochs": 36}
+    monkeypatch.setattr(samples, "load", lambda *_: given)
+    monkeypatch.setattr(fits, "entries", lambda _: {"cnn": entry})
+    network = tmp_path, "almuttaki-rsna", "cnn"
+    done = fits.result_path(*network, GROUPED, 0)
+    for path in done, tmp_path / "samples/rsna.npz":
+        path.parent.mkdir(parents=True)
+        path.touch()
+    assert costs.summary(*network) == []
+
+    done.with_name("seconds-an-image.txt").write_text("0.5")
+    # Four folds and three hold-outs of 80 images, and one of 13 times as many for 6 epochs.
+    hours = 0.5 * (7 * 80 * 36 + 13 * 80 * 6) / 3600
+    assert costs.summary(*network) == ["`cnn`", "40.0", "36", "8", f"{hours:.1f}"]
 
 
 @pytest.mark.parametrize("name", packaged_configs())

@@ -2,6 +2,7 @@
 
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,10 @@ from mammojax.models.recipe import Recipe
 from mammojax.training import cache_compilations
 
 HEADER = ["Network", "Seconds an epoch", "Epochs", "Missing fits", "Core-hours for those"]
+METHOD = (
+    "What the missing fits would need on a CPU: the processor time of two training steps, scaled "
+    "to a grouped fold. A loss that is not level after these epochs would need more."
+)
 _TIMED_STEPS = 2
 
 
@@ -19,7 +24,7 @@ def _path(runs: Path, trial: str, model: str) -> Path:
     return fits.result_path(runs, trial, model, GROUPED, 0).with_name("seconds-an-image.txt")
 
 
-def _network(trial: str, model: str, on_copies: bool = False) -> dict:
+def _network(trial: str, model: str, on_copies: bool = False) -> dict[str, Any]:
     entry = fits.entry_of(trial, model, on_copies)
     return entry.get("network", entry) | {"image_size": entry["image_size"]}
 

@@ -102,7 +102,7 @@ def section(runs: Path, paper: Paper, table: Table, folder: Path) -> list[str]:
             figure = f"![The loss by epoch, in each grouped fold]({trial}.png)"
             parts += [markdown(curves.HEADER, rows), figure]
         if rows := [row for own in fits.entries(trial) if (row := costs.summary(runs, trial, own))]:
-            parts += ["What the missing fits need on a CPU:", markdown(costs.HEADER, rows)]
+            parts += [wrapped(costs.METHOD), markdown(costs.HEADER, rows)]
     return parts
 
 
