@@ -12,6 +12,7 @@ from mammojax.errors import InputError
 from mammojax.features.cached import FEW_IMAGES, OnDisk, entry_paths, fill_entries
 from mammojax.features.frozen import FrozenBackbone, fastest_dtype
 from mammojax.imaging.harmonising import MODALITIES, Frame, Harmonised, harmonise
+from mammojax.imaging.harmonising.variation import varied
 from mammojax.networks.backbones import from_json
 from mammojax.networks.backbones.vit import VisionTransformer
 from mammojax.networks.backbones.weights import Pretrained, Weights
@@ -63,7 +64,8 @@ def harmonised_views(
 
     def of(row: int) -> Harmonised:
         pixels, modality, aspect = original_image(images, row)
-        return harmonise(pixels, shapes, forced or modality, aspect, bool(variant))
+        own = harmonise(pixels, shapes, forced or modality, aspect, flipped=bool(variant))
+        return varied(own) if variant else own
 
     rows = range(len(images))
     return list(in_parallel(of, rows) if len(rows) > FEW_IMAGES else map(of, rows))
@@ -95,7 +97,7 @@ def view_records(
 
     Args:
         network: or its `to_json`.
-        variant: 1 for the flipped view.
+        variant: 1 for a flipped and `varied` view.
     """
     encoder = _Encoder(from_json(network) if isinstance(network, str) else network, weights, view)
     at_once = max(_LEAST_AT_ONCE, encoder.backbone.images_at_once)
