@@ -9,6 +9,8 @@ import jax.numpy as jnp
 # A patch is unlikely to be a lesion, and the untrained heads say so.
 _LESION_PRIOR = -3.0
 _EXCLUDED = -1e4
+# A view's side, in the units of the features.
+_PLACE_SPAN = 4.0
 
 
 class Scores(NamedTuple):
@@ -16,6 +18,8 @@ class Scores(NamedTuple):
     """(images, heads, classes): logits."""
     lesions: jax.Array
     """(images, heads, rows * detail, columns * detail): logits."""
+    drafts: tuple[jax.Array, ...] = ()
+    """Earlier maps of (images, heads, rows, columns), which only training reads."""
 
 
 def log_mean_exp(scores: jax.Array, tissue: jax.Array) -> jax.Array:
@@ -30,7 +34,8 @@ class LesionHeads(nn.Module):
     The heads share no parameter.
 
     Attributes:
-        dilations: one residual 3 x 3 convolution for each.
+        dilations: one residual 3 x 3 convolution for each. Between two, a head drafts its map, and
+            tells each patch how it differs from the likeliest lesion, and how far from it it lies.
         detail: lesion scores along a patch's side.
         attends: whether the patches' class scores are averaged where the lesion scores are high.
             If not, they are pooled by a soft maximum, as in multiple-instance learning.
@@ -53,7 +58,13 @@ class LesionHeads(nn.Module):
         x = codes[..., :-1].astype(jnp.float32) / self.scale
         x = nn.Dense(self.heads * self.width, kernel_init=_normal(0.5), name="entry")(x)
         x = jnp.moveaxis(nn.gelu(x).reshape(images, rows, columns, self.heads, -1), 3, 0)
+        drafts = []
         for index, dilation in enumerate(self.dilations):
+            if index:
+                draft = self._dense(f"draft{index}", x, 1, 0.3) + _LESION_PRIOR
+                compared = _compared(x, jnp.where(tissue.reshape(draft.shape[1:]), draft, _EXCLUDED))
+                x += nn.gelu(self._dense(f"compare{index}", compared, self.width, 0.5))
+                drafts.append(draft[..., 0].swapaxes(0, 1))
             x += nn.gelu(self._dense(f"conv{index}", _neighbours(x, dilation), self.width, 0.5))
         x = x.reshape(self.heads, images, rows * columns, -1)
         fine = self._dense("lesions", x, self.detail**2, 0.3) + _LESION_PRIOR
@@ -71,7 +82,7 @@ class LesionHeads(nn.Module):
         )
         fine = fine.reshape(self.heads, images, rows, columns, self.detail, -1).swapaxes(3, 4)
         fine = fine.reshape(self.heads, images, rows * self.detail, -1)
-        return Scores(logits.swapaxes(0, 1), fine.swapaxes(0, 1))
+        return Scores(logits.swapaxes(0, 1), fine.swapaxes(0, 1), tuple(drafts))
 
     def _dense(self, name: str, x: jax.Array, features: int, gain: float) -> jax.Array:
         """Each head's own affine map of (heads, ..., inputs)."""
@@ -85,6 +96,16 @@ def _normal(gain: float) -> nn.initializers.Initializer:
     return lambda key, shape, dtype=jnp.float32: (
         gain * shape[-2] ** -0.5 * jax.random.normal(key, shape, dtype)
     )
+
+
+def _compared(x: jax.Array, draft: jax.Array) -> jax.Array:
+    """Each place's features, their mean where `draft` is high, and its distances from that mean."""
+    weights = nn.softmax(draft, axis=(2, 3))
+    sides = (_PLACE_SPAN * jnp.arange(side) / side for side in x.shape[2:4])
+    places = jnp.stack(jnp.meshgrid(*sides, indexing="ij"), axis=-1)
+    lesion, centre = ((weights * own).sum(axis=(2, 3), keepdims=True) for own in (x, places))
+    parts = x, jnp.broadcast_to(lesion, x.shape), abs(x - lesion), abs(places - centre)
+    return jnp.concatenate(parts, axis=-1)
 
 
 def _neighbours(x: jax.Array, dilation: int) -> jax.Array:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
@@ -11,7 +11,7 @@ from scipy.special import expit, log_softmax, logsumexp
 
 from mammojax.data.images.collection import resize
 from mammojax.estimators.lesions.codes import STEPS
-from mammojax.networks.lesion_heads import LesionHeads, Scores
+from mammojax.networks.lesion_heads import LesionHeads
 from mammojax.training import Variables
 from mammojax.training.batches import padded
 from mammojax.training.compilation import jit_with_effort
@@ -59,8 +59,8 @@ def read(
 
 
 @jit_with_effort(1, static_argnames="network")
-def _scores(network: LesionHeads, variables: Variables, codes: jax.Array) -> Scores:
-    return network.apply(variables, codes, None, False)  # type: ignore[return-value]
+def _scores(network: LesionHeads, variables: Variables, codes: jax.Array) -> tuple[Any, ...]:
+    return network.apply(variables, codes, None, False)[:2]
 
 
 def _reading(codes: np.ndarray, classes: np.ndarray, lesions: np.ndarray, detail: int) -> Reading:

@@ -38,7 +38,7 @@ class Recipe:
 
 
 _MAMMOGRAMS = Recipe(
-    layers=(0.75, 1.0),
+    layers=(0.5, 0.75),
     width=32,
     dilations=(),
     detail=1,
@@ -53,7 +53,7 @@ _MAMMOGRAMS = Recipe(
     place_weight=0.3,
 )
 _SCANS = Recipe(
-    layers=(0.5, 0.75, 1.0),
+    layers=(0.5, 0.75),
     width=32,
     dilations=(1, 2),
     detail=2,

@@ -16,6 +16,7 @@ from mammojax.training import Settings, Task, Variables, train
 # A target is a row of bytes: these three, then each place's share of lesion in 255ths.
 _LABEL, _FOLD, _KNOWN, _MASK = range(4)
 MOST_KINDS = 256
+_DRAFT_WEIGHT = 0.5
 
 
 @dataclass(frozen=True)
@@ -27,16 +28,22 @@ class Loss:
         recipe, (images, heads) = self.recipe, scores.classes.shape[:2]
         labels = jnp.broadcast_to(targets[:, _LABEL, None].astype(jnp.int32), (images, heads))
         label = optax.softmax_cross_entropy_with_integer_labels(scores.classes, labels)
-        logits, shares = scores.lesions.reshape(images, heads, -1), targets[:, None, _MASK:] / 255
-        found, area, slack = jax.nn.sigmoid(logits), shares.sum(axis=-1), recipe.detail**2
-        dice = 1 - (2 * (found * shares).sum(axis=-1) + slack) / (found.sum(axis=-1) + area + slack)
-        pixel = optax.sigmoid_binary_cross_entropy(logits, shares).mean(axis=-1)
-        lesion = recipe.pixel_weight * pixel + (area > 0) * dice
-        if recipe.place_weight:
-            place = -(jax.nn.log_softmax(logits) * shares).sum(axis=-1) / jnp.maximum(area, 1e-6)
-            lesion += recipe.place_weight * place
+        shares = targets[:, _MASK:].reshape(images, 1, *scores.lesions.shape[2:]) / 255
+        lesion = self._of_map(scores.lesions, shares, recipe.detail**2)
+        for draft in scores.drafts:
+            blocks = shares.reshape(images, 1, draft.shape[2], recipe.detail, -1, recipe.detail)
+            lesion += _DRAFT_WEIGHT * self._of_map(draft, blocks.mean(axis=(3, 5)), 1)
         loss = jnp.where(targets[:, _KNOWN, None] > 0, recipe.label_weight * label + lesion, label)
         return jnp.sum(loss * (targets[:, _FOLD, None] != jnp.arange(heads)), axis=1)
+
+    def _of_map(self, logits: jax.Array, shares: jax.Array, places_per_patch: int) -> jax.Array:
+        logits, shares = (own.reshape(*own.shape[:2], -1) for own in (logits, shares))
+        found, area, slack = jax.nn.sigmoid(logits), shares.sum(axis=-1), places_per_patch
+        dice = 1 - (2 * (found * shares).sum(axis=-1) + slack) / (found.sum(axis=-1) + area + slack)
+        pixel = optax.sigmoid_binary_cross_entropy(logits, shares).mean(axis=-1)
+        place = -(jax.nn.log_softmax(logits) * shares).sum(axis=-1) / jnp.maximum(area, 1e-6)
+        recipe = self.recipe
+        return recipe.pixel_weight * pixel + (area > 0) * dice + recipe.place_weight * place
 
 
 def train_heads(
