@@ -1,5 +1,6 @@
 """An ensemble of small heads that score each patch of an image, computed side by side."""
 
+import functools
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -55,17 +56,18 @@ class LesionHeads(nn.Module):
         images, rows, columns, _ = codes.shape
         tissue = codes[..., -1].reshape(images, -1, 1) > 0
         tissue |= ~tissue.any(axis=1, keepdims=True)  # The padding of a batch.
-        x = codes[..., :-1].astype(jnp.float32) / self.scale
-        x = nn.Dense(self.heads * self.width, kernel_init=_normal(0.5), name="entry")(x)
+        x = self._entered(codes)
         x = jnp.moveaxis(nn.gelu(x).reshape(images, rows, columns, self.heads, -1), 3, 0)
         drafts = []
         for index, dilation in enumerate(self.dilations):
             if index:
                 draft = self._dense(f"draft{index}", x, 1, 0.3) + _LESION_PRIOR
-                compared = _compared(x, jnp.where(tissue.reshape(draft.shape[1:]), draft, _EXCLUDED))
+                compared = _compared(
+                    x, jnp.where(tissue.reshape(draft.shape[1:]), draft, _EXCLUDED)
+                )
                 x += nn.gelu(self._dense(f"compare{index}", compared, self.width, 0.5))
                 drafts.append(draft[..., 0].swapaxes(0, 1))
-            x += nn.gelu(self._dense(f"conv{index}", _neighbours(x, dilation), self.width, 0.5))
+            x += nn.gelu(self._convolved(f"conv{index}", x, dilation))
         x = x.reshape(self.heads, images, rows * columns, -1)
         fine = self._dense("lesions", x, self.detail**2, 0.3) + _LESION_PRIOR
         lesions, votes = (
@@ -84,12 +86,35 @@ class LesionHeads(nn.Module):
         fine = fine.reshape(self.heads, images, rows * self.detail, -1)
         return Scores(logits.swapaxes(0, 1), fine.swapaxes(0, 1), tuple(drafts))
 
+    def _entered(self, codes: jax.Array) -> jax.Array:
+        """The first affine map of all heads. Row by row, the codes' floats stay in a CPU's cache."""
+        shape = codes.shape[-1] - 1, self.heads * self.width
+        kernel = self.param("entry_kernel", _normal(0.5), shape) / self.scale
+        bias = self.param("entry_bias", nn.initializers.zeros, shape[1:])
+        of_row = jax.checkpoint(lambda row: row[..., :-1].astype(jnp.float32) @ kernel)
+        return jax.lax.map(of_row, codes.swapaxes(0, 1)).swapaxes(0, 1) + bias
+
     def _dense(self, name: str, x: jax.Array, features: int, gain: float) -> jax.Array:
         """Each head's own affine map of (heads, ..., inputs)."""
         kernel = self.param(f"{name}_kernel", _normal(gain), (self.heads, x.shape[-1], features))
         bias = self.param(f"{name}_bias", nn.initializers.zeros, (self.heads, 1, features))
         y = x.reshape(self.heads, -1, x.shape[-1]) @ kernel + bias
         return y.reshape(*x.shape[:-1], features)
+
+    def _convolved(self, name: str, x: jax.Array, dilation: int) -> jax.Array:
+        """Each head's own 3 x 3 convolution. On a CPU, one call for each beats a grouped one."""
+        kernels = self.param(
+            f"{name}_kernel", _normal(0.5 / 3), (self.heads, 3, 3, *[self.width] * 2)
+        )
+        bias = self.param(f"{name}_bias", nn.initializers.zeros, (self.heads, 1, 1, 1, self.width))
+        convolve = functools.partial(
+            jax.lax.conv_general_dilated,
+            window_strides=(1, 1),
+            padding="SAME",
+            rhs_dilation=(dilation, dilation),
+            dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        )
+        return jnp.stack(list(map(convolve, x, kernels))) + bias
 
 
 def _normal(gain: float) -> nn.initializers.Initializer:
@@ -106,13 +131,3 @@ def _compared(x: jax.Array, draft: jax.Array) -> jax.Array:
     lesion, centre = ((weights * own).sum(axis=(2, 3), keepdims=True) for own in (x, places))
     parts = x, jnp.broadcast_to(lesion, x.shape), abs(x - lesion), abs(places - centre)
     return jnp.concatenate(parts, axis=-1)
-
-
-def _neighbours(x: jax.Array, dilation: int) -> jax.Array:
-    """Each place's 3 x 3 neighbourhood. On a CPU, a product with it beats a grouped convolution."""
-    rows, columns = x.shape[2:4]
-    padded = jnp.pad(x, [(0, 0), (0, 0), (dilation, dilation), (dilation, dilation), (0, 0)])
-    starts = (0, dilation, 2 * dilation)
-    return jnp.concatenate(
-        [padded[:, :, i : i + rows, j : j + columns] for i in starts for j in starts], axis=-1
-    )

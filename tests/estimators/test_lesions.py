@@ -1,5 +1,4 @@
 import cv2
-import jax
 import numpy as np
 import pytest
 from scipy.special import logsumexp
@@ -69,7 +68,7 @@ def films(count):
 
 
 def small(**options):
-    return LesionClassifier(**{"tile_size": 84, "heads": 2, "random_state": 0} | options)
+    return LesionClassifier(**{"tile_size": 94, "heads": 2, "random_state": 0} | options)
 
 
 def dice(model, X, masks):
@@ -184,12 +183,20 @@ def test_pooling_ignores_the_background_and_the_amount_of_tissue():
     np.testing.assert_allclose(pooled, logsumexp(scores, axis=0) - np.log(6), atol=1e-5)
 
 
-def test_the_heads_convolution_is_that_of_jax():
-    rng = np.random.default_rng(0)
-    x, kernel = rng.normal(size=(2, 7, 5, 3)).astype("f4"), rng.normal(size=(27, 4)).astype("f4")
-    expected = jax.lax.conv_general_dilated(
-        x, kernel.reshape(3, 3, 3, 4), (1, 1), "SAME", None, (2, 2), ("NHWC", "HWIO", "NHWC")
-    )
-    np.testing.assert_allclose(
-        lesion_heads._neighbours(x[None], 2)[0] @ kernel, expected, atol=1e-4
-    )
+def test_a_patch_is_compared_with_the_place_where_the_draft_is_high():
+    x = np.random.default_rng(0).normal(size=(1, 1, 4, 8, 3)).astype("f4")
+    draft = np.zeros((1, 1, 4, 8, 1), "f4")
+    draft[..., 1, 6, :] = 50
+    found = lesion_heads._compared(x, draft)[0, 0, 3, 2]
+    own, lesion = x[0, 0, 3, 2], x[0, 0, 1, 6]
+    np.testing.assert_allclose(found, [*own, *lesion, *abs(own - lesion), 2, 2], atol=1e-5)
+
+
+def test_a_mask_follows_its_scan_into_the_varied_view():
+    X, _, masks = scans(8)
+    plain, varied = (views.harmonised_views(X[1::2], views.View(), variant=n) for n in (0, 1))
+    assert len({own.frame.box for own in varied} - {own.frame.box for own in plain}) == 4
+    for (pixels, tissue, frame), mask in zip(varied, masks[1::2], strict=True):
+        marked = frame.into(mask, pixels.shape) > 0.5
+        smooth = cv2.blur(pixels, (9, 9))
+        assert roc_auc_score(marked[tissue], -smooth[tissue]) > 0.99

@@ -39,8 +39,10 @@ if TYPE_CHECKING:
 _MASK_SIZE, _MAP_SIZE = 512, 256
 _IMAGES_FOR_MODALITY, _IMAGES_FOR_SPREAD = 15, 128
 _LEAST_TISSUE = 0.3
+# As a share of `tile_size`.
+_SCAN_SIDE = 0.9
 # An outline follows this share of its map's peak, in an image this likely to have a lesion.
-_CONTOUR, _LEAST_PRESENCE = 0.3, 0.6
+_CONTOUR, _LEAST_PRESENCE = 0.35, 0.5
 _INHERITED = "architecture_", "backbone_", "modality_", "recipe_", "view_", "grid_", "spread_"
 
 Records = Sequence[np.ndarray]
@@ -55,8 +57,8 @@ class LesionClassifier(TakesImages, Classifier):
 
     Args:
         weights: a DINOv2 or ViT, as a hub name, a file or a folder; by default, DINOv2-small.
-        tile_size: side of the square in which the backbone sees a scan. A mammogram's view is as
-            wide and 1.8 times as high, and a fifth larger on an accelerator.
+        tile_size: the width in which the backbone sees a mammogram. The view is 1.8 times as high,
+            and a fifth larger on an accelerator. A scan is seen in a square of 0.9 times this.
         films: true takes every image for a mammogram, and false for an ultrasound scan. By
             default, each image's header or else its pixels tell.
         heads: how many, and so the number of inner folds.
@@ -212,7 +214,7 @@ class LesionClassifier(TakesImages, Classifier):
         usual, size = View.for_device(), self.tile_size
         return View.for_device(
             mammogram=tuple(side * size // usual.other[0] for side in usual.mammogram),
-            other=(size, size),
+            other=(round(_SCAN_SIDE * size),) * 2,
             layers=recipe_for(modality).layers,
             modality="auto" if self.films is None else modality,
             dtype=self.compute_dtype,

@@ -11,7 +11,9 @@ from sklearn.preprocessing import StandardScaler
 from mammojax.estimators.lesions.reading import Evidence
 
 # The first is divided by the number of features.
-_POOLED_C, _FINAL_C = 2.0, 0.1
+_POOLED_C, _FINAL_C = 10.0, 0.1
+# The most that a class's logit is moved, to make up for how rare or common it was in training.
+_MOST_EVENING = 0.7
 
 
 class Decision:
@@ -20,7 +22,8 @@ class Decision:
     Args:
         pools: whether there is such a regression.
         stacks: whether a final regression weighs the answers and the lesion map's peaks. If not,
-            the two answers are averaged, which holds better on another scanner.
+            the two answers are averaged and the classes' shares in training are evened out, which
+            holds better on another scanner.
     """
 
     def __init__(self, pools: bool, stacks: bool) -> None:
@@ -28,7 +31,9 @@ class Decision:
 
     def fit(self, evidence: Evidence, labels: np.ndarray, fold_of: np.ndarray) -> np.ndarray:
         """Gives each row's probabilities from the regressions that left out its fold."""
-        answers = [evidence.classes]
+        answers, counts = [evidence.classes], np.log(np.bincount(labels))
+        evening = np.clip(counts.mean() - counts, -_MOST_EVENING, _MOST_EVENING)
+        self.offsets = np.zeros_like(evening) if self.stacks else evening
         if self.pools:
             regression = _regression(_POOLED_C / evidence.pooled.shape[1])
             self.pooled = make_pipeline(StandardScaler(), regression)
@@ -36,7 +41,7 @@ class Decision:
         if self.stacks:
             self.final = _regression(_FINAL_C)
             answers = [_cross_fit(self.final, self._stacked(answers, evidence), labels, fold_of)]
-        return softmax(np.mean(answers, axis=0), axis=1)
+        return softmax(np.mean(answers, axis=0) + self.offsets, axis=1)
 
     def predict_proba(self, evidence: Evidence) -> np.ndarray:
         answers = [evidence.classes]
@@ -44,7 +49,7 @@ class Decision:
             answers.append(_logits(self.pooled, evidence.pooled))
         if self.stacks:
             answers = [_logits(self.final, self._stacked(answers, evidence))]
-        return softmax(np.mean(answers, axis=0), axis=1)
+        return softmax(np.mean(answers, axis=0) + self.offsets, axis=1)
 
     def _stacked(self, answers: list[np.ndarray], evidence: Evidence) -> np.ndarray:
         centred = [own - own.mean(axis=1, keepdims=True) for own in answers]

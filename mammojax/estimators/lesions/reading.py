@@ -29,7 +29,7 @@ class Reading(NamedTuple):
     peaks: np.ndarray
     """The map's soft maximum, and its highest mean over two patches a side."""
     pooled: np.ndarray
-    """The mean code in the likely lesion, then around it."""
+    """The mean code in the likely lesion and around it, then the tissue's highest."""
 
 
 class Evidence(NamedTuple):
@@ -72,5 +72,7 @@ def _reading(codes: np.ndarray, classes: np.ndarray, lesions: np.ndarray, detail
     likely /= likely.max()
     around = maximum_filter(likely, _SURROUNDINGS) - likely + 1e-6
     weights = np.stack([likely**2, around])[:, tissue]
-    pooled = weights / weights.sum(axis=1, keepdims=True) @ codes[tissue, :-1] / STEPS
+    own = codes[tissue, :-1]
+    means = weights / weights.sum(axis=1, keepdims=True) @ own
+    pooled = np.vstack([means, own.max(axis=0)]) / STEPS
     return Reading(lesions, classes.astype(float), np.array(peaks, float), pooled.ravel())

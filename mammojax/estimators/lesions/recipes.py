@@ -12,7 +12,7 @@ class Recipe:
 
     Attributes:
         layers: the blocks whose tokens are used, as shares of the backbone's depth.
-        views: 2 adds each image's flipped view to the training set.
+        views: 2 adds a flipped and varied view of each image to the training set.
         epochs: passes over the images. A small set gets more, up to `least_steps` steps.
         label_weight, pixel_weight, place_weight: of the losses, beside Dice's of 1. The first
             holds on annotated images; on the others, the label is all there is.
@@ -39,7 +39,7 @@ class Recipe:
 
 _MAMMOGRAMS = Recipe(
     layers=(0.5, 0.75),
-    width=32,
+    width=16,
     dilations=(),
     detail=1,
     attends=False,
