@@ -87,7 +87,7 @@ class LesionHeads(nn.Module):
         return Scores(logits.swapaxes(0, 1), fine.swapaxes(0, 1), tuple(drafts))
 
     def _entered(self, codes: jax.Array) -> jax.Array:
-        """The first affine map of all heads. Row by row, the codes' floats stay in a CPU's cache."""
+        """All heads' first affine map. Row by row, the codes' floats stay in a CPU's cache."""
         shape = codes.shape[-1] - 1, self.heads * self.width
         kernel = self.param("entry_kernel", _normal(0.5), shape) / self.scale
         bias = self.param("entry_bias", nn.initializers.zeros, shape[1:])
