@@ -1,6 +1,5 @@
 """An ensemble of small heads that score each patch of an image, computed side by side."""
 
-import functools
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -67,7 +66,7 @@ class LesionHeads(nn.Module):
                 )
                 x += nn.gelu(self._dense(f"compare{index}", compared, self.width, 0.5))
                 drafts.append(draft[..., 0].swapaxes(0, 1))
-            x += nn.gelu(self._convolved(f"conv{index}", x, dilation))
+            x += nn.gelu(self._dense(f"conv{index}", _neighbours(x, dilation), self.width, 0.5))
         x = x.reshape(self.heads, images, rows * columns, -1)
         fine = self._dense("lesions", x, self.detail**2, 0.3) + _LESION_PRIOR
         lesions, votes = (
@@ -101,21 +100,6 @@ class LesionHeads(nn.Module):
         y = x.reshape(self.heads, -1, x.shape[-1]) @ kernel + bias
         return y.reshape(*x.shape[:-1], features)
 
-    def _convolved(self, name: str, x: jax.Array, dilation: int) -> jax.Array:
-        """Each head's own 3 x 3 convolution. On a CPU, one call for each beats a grouped one."""
-        kernels = self.param(
-            f"{name}_kernel", _normal(0.5 / 3), (self.heads, 3, 3, *[self.width] * 2)
-        )
-        bias = self.param(f"{name}_bias", nn.initializers.zeros, (self.heads, 1, 1, 1, self.width))
-        convolve = functools.partial(
-            jax.lax.conv_general_dilated,
-            window_strides=(1, 1),
-            padding="SAME",
-            rhs_dilation=(dilation, dilation),
-            dimension_numbers=("NHWC", "HWIO", "NHWC"),
-        )
-        return jnp.stack(list(map(convolve, x, kernels))) + bias
-
 
 def _normal(gain: float) -> nn.initializers.Initializer:
     return lambda key, shape, dtype=jnp.float32: (
@@ -131,3 +115,13 @@ def _compared(x: jax.Array, draft: jax.Array) -> jax.Array:
     lesion, centre = ((weights * own).sum(axis=(2, 3), keepdims=True) for own in (x, places))
     parts = x, jnp.broadcast_to(lesion, x.shape), abs(x - lesion), abs(places - centre)
     return jnp.concatenate(parts, axis=-1)
+
+
+def _neighbours(x: jax.Array, dilation: int) -> jax.Array:
+    """Each place's 3 x 3 neighbourhood. In a loop on a CPU, a product with it beats `lax.conv`."""
+    rows, columns = x.shape[2:4]
+    padded = jnp.pad(x, [(0, 0), (0, 0), (dilation, dilation), (dilation, dilation), (0, 0)])
+    starts = (0, dilation, 2 * dilation)
+    return jnp.concatenate(
+        [padded[:, :, i : i + rows, j : j + columns] for i in starts for j in starts], axis=-1
+    )

@@ -1,4 +1,5 @@
 import cv2
+import jax
 import numpy as np
 import pytest
 from scipy.special import logsumexp
@@ -200,3 +201,14 @@ def test_a_mask_follows_its_scan_into_the_varied_view():
         marked = frame.into(mask, pixels.shape) > 0.5
         smooth = cv2.blur(pixels, (9, 9))
         assert roc_auc_score(marked[tissue], -smooth[tissue]) > 0.99
+
+
+def test_the_heads_convolution_is_that_of_jax():
+    rng = np.random.default_rng(0)
+    x, kernel = rng.normal(size=(2, 7, 5, 3)).astype("f4"), rng.normal(size=(27, 4)).astype("f4")
+    expected = jax.lax.conv_general_dilated(
+        x, kernel.reshape(3, 3, 3, 4), (1, 1), "SAME", None, (2, 2), ("NHWC", "HWIO", "NHWC")
+    )
+    np.testing.assert_allclose(
+        lesion_heads._neighbours(x[None], 2)[0] @ kernel, expected, atol=1e-4
+    )
