@@ -57,8 +57,8 @@ def test_features_exports_the_pooled_tokens_of_best(cli, seeded_weights, scans, 
     )
     assert cli("features", "--config=best", f"--data={scans}", f"--out={out}", *words)[0] == 0
     exported = load_dataset(out)
-    # The class token, and the maximum and mean of three layers' tissue tokens.
-    assert exported.inputs.values.shape == (48, 7 * 384)
+    # The class token, and the maximum and mean of two layers' tissue tokens.
+    assert exported.inputs.values.shape == (48, 5 * 384)
     assert len(np.unique(exported.inputs.values, axis=0)) == 48
     assert exported.groups.tolist() == load_dataset(scans).groups.tolist()
 
