@@ -12,7 +12,7 @@ from ml_collections.config_dict import placeholder
 from mammojax.config import base_config
 
 FOREST = {"estimator": "RandomForestClassifier", "n_estimators": 50, "n_jobs": -1}
-DEMONSTRATION = {"folds": 2, "models.*.epochs": 2}
+DEMONSTRATION = {"folds": 2, "models.*.epochs": 2, "models.*.image_size": 64}
 
 
 def get_config() -> ConfigDict:
