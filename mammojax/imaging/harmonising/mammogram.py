@@ -99,7 +99,7 @@ def _is_negative(image: np.ndarray, plain: np.ndarray) -> bool:
 
 def _without_padding(small: np.ndarray) -> tuple[slice, slice]:
     """Inside the rows and columns of one grey, which need not be the background's."""
-    box = np.s_[0 : len(small), 0 : small.shape[1]]
+    box: tuple[slice, slice] = np.s_[0 : len(small), 0 : small.shape[1]]
     for axis in (0, 1, 0):
         varied = np.flatnonzero(np.ptp(small[box], axis=axis) > 3 * GREY_LEVEL)
         if len(varied):

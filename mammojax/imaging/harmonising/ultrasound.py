@@ -40,7 +40,7 @@ def scanned_area(small: np.ndarray) -> np.ndarray:
     areas = statistics[:, cv2.CC_STAT_AREA] * (np.arange(count) > 0)
     if areas.max() < 0.03 * small.size:
         return np.ones(small.shape, bool)
-    kept = (areas >= _SMALLEST_PART * areas.max())[parts].view(np.uint8)
+    kept = (areas >= _SMALLEST_PART * areas.max())[parts.astype(np.intp)].view(np.uint8)
     outlines, _ = cv2.findContours(kept, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
     area = cv2.fillConvexPoly(kept, cv2.convexHull(np.vstack(outlines)), 1).view(bool)
     # A rectangle may lack a corner, under a pictogram or in a shadow.
