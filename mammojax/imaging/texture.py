@@ -79,9 +79,9 @@ def run_features(greys: np.ndarray, levels: int) -> np.ndarray:
         lines = filled.reshape(-1, step).T.ravel()
         starts = np.flatnonzero(lines[1:] != lines[:-1]) + 1
         grey = lines[starts[:-1]]
-        greys, lengths = np.bincount(grey[grey >= 0]), np.bincount(np.diff(starts)[grey >= 0])
-        runs = greys.sum()
-        by_grey, by_length = greys / runs, lengths[1:] / runs
+        of_grey, of_length = np.bincount(grey[grey >= 0]), np.bincount(np.diff(starts)[grey >= 0])
+        runs = of_grey.sum()
+        by_grey, by_length = of_grey / runs, of_length[1:] / runs
         shade, length = (np.arange(1.0, len(shares) + 1) for shares in (by_grey, by_length))
         features.append(
             [

@@ -92,12 +92,16 @@ class Checkpoint:
             except Exception as error:  # Each of Orbax's parsers has errors of its own.
                 cause = str(error).partition("\n")[0][:200]
                 _log.warning("%s is damaged, so its steps are trained again: %s", path, cause)
-                hosts.by_leader(shutil.rmtree)(path)  # It would count as the latest.
+                hosts.by_leader(_remove)(path)  # It would count as the latest.
                 continue
             _log.info("Resuming from step %d", step)
             self.exists = True
             return arrays, described["notes"]
         return None
+
+
+def _remove(folder: Path) -> None:
+    shutil.rmtree(folder)
 
 
 def _checksum(leaves: list[np.ndarray], notes: dict[str, Any]) -> int:

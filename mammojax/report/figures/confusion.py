@@ -28,8 +28,9 @@ def confusion_figure(rows: pd.DataFrame, classes: list[str]) -> Figure:
         y = top - _HEIGHT * (row + 1)
         write(_LEFT + _WIDTH * (row + 0.5), top + 0.15, _shortened(name, 11))
         write(_LEFT - 0.1, y + _HEIGHT / 2, _shortened(name, 15), "right")
+        total = max(1.0, float(counts[row].sum()))
         for column, count in enumerate(counts[row]):
-            x, shade = _LEFT + _WIDTH * column, 0.05 + 0.45 * count / max(1, counts[row].sum())
+            x, shade = _LEFT + _WIDTH * column, 0.05 + 0.45 * float(count) / total
             cell = Rectangle((x, y), _WIDTH, _HEIGHT, fc=(COLOURS[0], shade), ec="white", lw=2)
             figure.add_artist(cell).set_transform(inches)
             write(x + _WIDTH / 2, y + _HEIGHT / 2, count)
