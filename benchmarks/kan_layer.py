@@ -6,7 +6,7 @@ layer is the like-for-like one; `uniform` is the default layer. A ratio is to th
 
 jaxKAN runs its efficient `SplineLayer` under plain `jax.jit`, which is faster than `nnx.jit`. The
 PyTorch layers run eagerly and under `torch.compile`. On a GPU, efficient-kan also gets CUDA graphs,
-and jaxKAN the three TF32 products that our kernels use. efficient-kan is not on PyPI: put the `src`
+and jaxKAN float32 by three TF32 products. efficient-kan is not on PyPI: put the `src`
 folder of github.com/Blealtan/efficient-kan on PYTHONPATH.
 
 The floor is the bare product of (batch, in x splines) and (in x splines, out), with both of its

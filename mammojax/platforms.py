@@ -16,12 +16,7 @@ import jax.export
 # JAX 0.8 moved it.
 enable_x64 = vars(jax if hasattr(jax, "enable_x64") else jax.experimental)["enable_x64"]
 
-
-def _is_set(switch: str) -> bool:
-    return os.environ.get(switch, "").lower() not in ("", "0", "false", "no", "off")
-
-
-_portable = _is_set("MAMMOJAX_PORTABLE")
+_portable = os.environ.get("MAMMOJAX_PORTABLE", "").lower() not in ("", "0", "false", "no", "off")
 
 
 def by_platform[T](
@@ -46,18 +41,6 @@ def by_platform[T](
 def expects_cpu() -> bool:
     """Whether the CPU's branches are likely to run. It may guide what is prepared ahead."""
     return not _portable and jax.default_backend() == "cpu"
-
-
-def can_run_kernels() -> bool:
-    """Whether `MAMMOJAX_KERNELS=1` asks for the Pallas kernels, and the device can run them.
-
-    They need one NVIDIA GPU, Ampere or later: JAX cannot share a kernel out among several.
-    """
-    if not _is_set("MAMMOJAX_KERNELS"):
-        return False
-    first, *others = jax.devices()
-    is_nvidia = "cuda" in first.client.platform_version.lower()
-    return is_nvidia and not others and float(first.compute_capability) >= 8
 
 
 def is_portable() -> bool:

@@ -15,7 +15,7 @@ import numpy as np
 from mammojax.errors import InputError, TrainingError, first_line, listing
 from mammojax.files import write_json
 from mammojax.files.destination import Destination
-from mammojax.platforms import can_run_kernels, host_device, is_portable, portable
+from mammojax.platforms import host_device, is_portable, portable
 from mammojax.training.workloads import WORKLOADS, Workload
 
 _FORMAT = "mammojax check-device 1"
@@ -123,7 +123,6 @@ def _system(device: Any) -> dict[str, Any]:
         "system": f"{platform.system()} {platform.machine()}",
         "versions": {"python": platform.python_version(), **versions},
         "portable": is_portable(),
-        "kernels": can_run_kernels(),
         "matmul_precision": jax.config.values["jax_default_matmul_precision"],
     }
 

@@ -121,7 +121,7 @@ class C45Classifier(SingleThreaded, Classifier):
 
         def lines(node: int, depth: int) -> Iterator[str]:
             for sign, child in zip(("<=", ">"), self.children_[node], strict=True):
-                name, threshold = names[self.feature_[node]], self.threshold_[node]
+                name, threshold = names[int(self.feature_[node])], self.threshold_[node]
                 test = f"{'|   ' * depth}{name} {sign} {threshold:.10g}"
                 if self.feature_[child] < 0:
                     yield f"{test}: {leaf(child)}"

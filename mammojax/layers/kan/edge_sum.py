@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from mammojax.layers.kan.basis import Basis, computed_once, stored
 from mammojax.layers.kan.curves import Curves
 from mammojax.layers.kan.lookup import by_lookup, by_windows, has_short_windows, lookup_cost
-from mammojax.platforms import by_platform, can_run_kernels, has_fixed_shape
+from mammojax.platforms import by_platform, has_fixed_shape
 
 # With no more splines than this, their slopes are summed one by one in a single loop.
 _FEW_SPLINES = 16
@@ -17,8 +17,6 @@ _FEW_SPLINES = 16
 _MOST_UNROLLED = 40
 # With no more basis values than this, other methods save microseconds, and take longer to compile.
 _SMALL = 32768
-# With fewer basis values or inputs than these, the GPU kernels gain nothing.
-_WORTH_FUSING, _FEWEST_FUSED_INPUTS = 2**22, 12
 
 
 def edge_sum(curves: Curves, x: jax.Array, precision: jax.lax.PrecisionLike) -> jax.Array:
@@ -37,28 +35,7 @@ def edge_sum(curves: Curves, x: jax.Array, precision: jax.lax.PrecisionLike) -> 
     count = curves.coef.shape[1]
     work = x.size * count * (1 if curves.knots is None and count <= 8 else 16)
     on_cpu = with_base(_on_cpu) if max(work, curves.coef.size) > _SMALL else None
-    on_gpu = _by_kernels if _suits_kernels(curves, x, precision) else None
-    return by_platform(curves, x, default=plain, cpu=on_cpu, cuda=on_gpu)
-
-
-def _suits_kernels(curves: Curves, x: jax.Array, precision: jax.lax.PrecisionLike) -> bool:
-    values = x.size * curves.coef.shape[1]
-    return (
-        values >= _WORTH_FUSING
-        and curves.in_features >= _FEWEST_FUSED_INPUTS
-        # The kernels' indices have 32 bits.
-        and max(x.size, len(x) * curves.out_features, curves.coef.size) < 2**31
-        and x.dtype == jnp.float32
-        and precision in ("highest", "float32", jax.lax.Precision.HIGHEST)
-        and curves.outside != "linear"
-        and can_run_kernels()
-    )
-
-
-def _by_kernels(curves: Curves, x: jax.Array) -> jax.Array:
-    from mammojax.layers.kan.fused import by_kernels  # Pallas is slow to import.
-
-    return by_kernels(curves, x)
+    return by_platform(curves, x, default=plain, cpu=on_cpu)
 
 
 def _method(curves: Curves, batch: int) -> str:

@@ -100,7 +100,7 @@ class Samples:
         numbers = formula.expression.atoms(sympy.Number)
         count = sum(not n.is_Rational or abs(n.p * n.q) > _PLAIN for n in numbers)
         inputs = len(formula.expression.free_symbols)
-        return not inputs or count * _DIGITS_PER_CONSTANT <= digits * inputs
+        return bool(not inputs or count * _DIGITS_PER_CONSTANT <= digits * inputs)
 
     def _judged(self, expression: Any) -> Formula:
         import sympy
