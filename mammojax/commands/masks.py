@@ -118,6 +118,6 @@ def _checksum(name: str, content: bytes) -> str:
 
 def _in_pixels(mark: Mark, info: ImageInfo) -> tuple[float, ...]:
     size = np.array([info.width, info.height])
-    corners = np.rint([[mark.left, mark.top], [mark.right, mark.bottom]] * size).astype(int)
+    corners = np.rint(size * [[mark.left, mark.top], [mark.right, mark.bottom]]).astype(int)
     point = (size * [mark.x, mark.y]).astype(int).clip(0, size - 1)
     return (mark.score, *corners.ravel().tolist(), *point.tolist())
