@@ -9,6 +9,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from mammojax.estimators.lesions.reading import Evidence
+from mammojax.estimators.logistic import logistic_regression
 
 # The first is divided by the number of features.
 _POOLED_C, _FINAL_C = 10.0, 0.1
@@ -66,7 +67,7 @@ def fit_presence(
 
 
 def _regression(inverse_penalty: float) -> LogisticRegression:
-    return LogisticRegression(C=inverse_penalty, max_iter=1000)
+    return logistic_regression(inverse_penalty, max_iter=1000)
 
 
 def _cross_fit(

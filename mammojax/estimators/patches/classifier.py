@@ -8,7 +8,6 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 from scipy.special import logsumexp, softmax
 from sklearn.base import clone
-from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
@@ -20,6 +19,7 @@ from mammojax.estimators.adapters import LeadingComponents
 from mammojax.estimators.bases.classifier import Classifier
 from mammojax.estimators.bases.image_network import COMPUTE_DTYPE, as_images
 from mammojax.estimators.bases.network import at_least
+from mammojax.estimators.logistic import logistic_regression
 from mammojax.estimators.patches.probes import FoldProbes, Probes, Sums
 from mammojax.estimators.tags import TakesImages
 from mammojax.features.tokens import load_transformer, token_records
@@ -152,14 +152,14 @@ class PatchClassifier(TakesImages, Classifier):
         self.scaler_ = StandardScaler().fit(pooled)
         self.reducer_ = LeadingComponents(_COMPONENTS, seed).fit(self.scaler_.transform(pooled))
         codes, logits = self._codes(pooled), np.zeros((len(targets), targets.max() + 1))
-        self.head_ = LogisticRegression(C=_POOLED_C, max_iter=1000)
+        self.head_ = logistic_regression(_POOLED_C, max_iter=1000)
         for rows in fold_of == np.unique(fold_of)[:, None]:
             self.head_.fit(codes[~rows], targets[~rows])
             logits[rows] = self.head_.predict_log_proba(codes[rows])
         self.head_.fit(codes, targets)
         self.peak_means_ = peaks.mean(axis=0)
         evidence = self._evidence(logits, peaks)
-        self.final_ = LogisticRegression(C=_FINAL_C, max_iter=1000).fit(evidence, targets)
+        self.final_ = logistic_regression(_FINAL_C, max_iter=1000).fit(evidence, targets)
 
     def _records(self, images: Any) -> Sequence[np.ndarray]:
         return token_records(

@@ -8,13 +8,13 @@ import numpy as np
 from scipy.special import logit, softmax
 from sklearn.dummy import DummyClassifier
 from sklearn.feature_selection import SelectKBest
-from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
 from mammojax.data.images.annotations import lesion_mask
+from mammojax.estimators.logistic import logistic_regression
 from mammojax.selection.members import fit_member
 
 MASK_SIZE = 256
@@ -138,5 +138,5 @@ def fit_films(pooled: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> A
     if len(set(targets)) < 2:
         return DummyClassifier().fit(pooled, targets)
     # Clipping keeps a film unlike any other, such as one with no region, from seeming certain.
-    steps = MinMaxScaler(clip=True), StandardScaler(), LogisticRegression(C=_FILM_C)
+    steps = MinMaxScaler(clip=True), StandardScaler(), logistic_regression(_FILM_C)
     return make_pipeline(*steps).fit(pooled, targets, logisticregression__sample_weight=weights)
