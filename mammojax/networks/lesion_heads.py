@@ -6,6 +6,8 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
+from mammojax.platforms import by_platform
+
 # A patch is unlikely to be a lesion, and the untrained heads say so.
 _LESION_PRIOR = -3.0
 _EXCLUDED = -1e4
@@ -86,12 +88,11 @@ class LesionHeads(nn.Module):
         return Scores(logits.swapaxes(0, 1), fine.swapaxes(0, 1), tuple(drafts))
 
     def _entered(self, codes: jax.Array) -> jax.Array:
-        """All heads' first affine map. Row by row, the codes' floats stay in a CPU's cache."""
+        """All heads' first affine map."""
         shape = codes.shape[-1] - 1, self.heads * self.width
         kernel = self.param("entry_kernel", _normal(0.5), shape) / self.scale
         bias = self.param("entry_bias", nn.initializers.zeros, shape[1:])
-        of_row = jax.checkpoint(lambda row: row[..., :-1].astype(jnp.float32) @ kernel)
-        return jax.lax.map(of_row, codes.swapaxes(0, 1)).swapaxes(0, 1) + bias
+        return by_platform(codes, kernel, default=_projected, cpu=_row_by_row) + bias
 
     def _dense(self, name: str, x: jax.Array, features: int, gain: float) -> jax.Array:
         """Each head's own affine map of (heads, ..., inputs)."""
@@ -99,6 +100,18 @@ class LesionHeads(nn.Module):
         bias = self.param(f"{name}_bias", nn.initializers.zeros, (self.heads, 1, features))
         y = x.reshape(self.heads, -1, x.shape[-1]) @ kernel + bias
         return y.reshape(*x.shape[:-1], features)
+
+
+def _projected(codes: jax.Array, kernel: jax.Array) -> jax.Array:
+    flat = codes[..., :-1].astype(jnp.float32).reshape(-1, len(kernel))
+    return (flat @ kernel).reshape(*codes.shape[:-1], -1)
+
+
+def _row_by_row(codes: jax.Array, kernel: jax.Array) -> jax.Array:
+    """`_projected`, with so few floats at a time that they stay in a CPU's cache."""
+    # By index, since transposing the bytes would take half as long as the products do.
+    of_row = jax.checkpoint(lambda row: _projected(codes[:, row], kernel))
+    return jax.lax.map(of_row, jnp.arange(codes.shape[1])).swapaxes(0, 1)
 
 
 def _normal(gain: float) -> nn.initializers.Initializer:
