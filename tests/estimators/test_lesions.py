@@ -9,7 +9,7 @@ from sklearn.preprocessing import scale
 
 from mammojax.errors import InputError
 from mammojax.estimators import LesionClassifier
-from mammojax.estimators.lesions import classifier, codes
+from mammojax.estimators.lesions import classifier, codes, edges
 from mammojax.features import views
 from mammojax.networks import lesion_heads
 from mammojax.networks.backbones import to_json
@@ -212,3 +212,13 @@ def test_the_heads_convolution_is_that_of_jax():
     np.testing.assert_allclose(
         lesion_heads._neighbours(x[None], 2)[0] @ kernel, expected, atol=1e-4
     )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_misplaced_map_is_drawn_to_the_edge_of_the_lesion_and_keeps_its_peak(seed):
+    X, _, masks = scans(2, seed)
+    heat = 0.8 * cv2.GaussianBlur(np.roll(masks[1], 3, axis=0).astype("f4"), (0, 0), 4)
+    drawn = edges.along_edges(heat, X[1])
+    before, after = (((own > own.max() / 2) != masks[1]).sum() for own in (heat, drawn))
+    assert after < 0.7 * before
+    assert drawn.min() >= 0 and drawn.max() == pytest.approx(heat.max())

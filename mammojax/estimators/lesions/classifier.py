@@ -21,6 +21,7 @@ from mammojax.estimators.bases.image_network import as_images
 from mammojax.estimators.bases.network import at_least
 from mammojax.estimators.lesions.codes import CodeFile, encode, fit_spread
 from mammojax.estimators.lesions.decision import Decision, fit_presence
+from mammojax.estimators.lesions.edges import along_edges
 from mammojax.estimators.lesions.reading import Evidence, Reading, read
 from mammojax.estimators.lesions.recipes import Recipe, recipe_for
 from mammojax.estimators.lesions.training import MOST_KINDS, train_heads, transferable
@@ -42,7 +43,7 @@ _LEAST_TISSUE = 0.3
 # As a share of `tile_size`.
 _SCAN_SIDE = 0.9
 # An outline follows this share of its map's peak, in an image this likely to have a lesion.
-_CONTOUR, _LEAST_PRESENCE = 0.35, 0.5
+_CONTOUR, _LEAST_PRESENCE = 0.4, 0.5
 _INHERITED = "architecture_", "backbone_", "modality_", "recipe_", "view_", "grid_", "spread_"
 
 Records = Sequence[np.ndarray]
@@ -296,9 +297,13 @@ class LesionClassifier(TakesImages, Classifier):
     def _located(self, images: Any, shape: tuple[int, ...]) -> Iterator[tuple[np.ndarray, float]]:
         """Each image's map of probabilities, and the probability that it has a lesion at all."""
         records = self._records(images)
-        for record, reading in zip(records, self._readings(records), strict=True):
+        for row, reading in enumerate(self._readings(records)):
+            frame = frame_of(records[row])
             heat = expit(resize(reading.lesions, _MAP_SIZE, _MAP_SIZE))
-            yield frame_of(record).back(heat, (shape[0], shape[1])), self._presence(reading)
+            if frame.modality == ULTRASOUND:
+                (view,) = harmonised_views(images[np.array([row])], View(**self.view_))
+                heat = along_edges(heat, view.pixels)
+            yield frame.back(heat, (shape[0], shape[1])), self._presence(reading)
 
     def _presence(self, reading: Reading) -> float:
         evidence = Evidence.of([reading])
