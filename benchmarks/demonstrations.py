@@ -1,7 +1,7 @@
 """Time each packaged config without `--data`: `python benchmarks/demonstrations.py [CONFIG...]`.
 
 Each is a new process with an empty cache, and writes all its outputs. Weights are downloaded once,
-so run it again after a first use.
+so run it again after a first use. Words that start with `--` are passed on to every run.
 """
 
 import sys
@@ -16,7 +16,8 @@ from mammojax.config import packaged_configs
 if __name__ == "__main__":
     print_setting()
     print_header("Config", "Seconds", "Peak MB")
-    for name in sys.argv[1:] or packaged_configs():
+    flags = [word for word in sys.argv[1:] if word.startswith("--")]
+    for name in [word for word in sys.argv[1:] if word not in flags] or packaged_configs():
         with tempfile.TemporaryDirectory() as scratch:
-            words = [f"--config={name}", f"--workdir={scratch}/run"]
+            words = [f"--config={name}", f"--workdir={scratch}/run", *flags]
             print_row(f"`{name}`", *map(round, measure(words, Path(scratch, "cache"))))
