@@ -10,7 +10,7 @@ from ml_collections.config_dict import placeholder
 
 from mammojax.config import base_config
 
-DEMONSTRATION = {"folds": 2, "models.*.epochs": 2}
+DEMONSTRATION = {"folds": 2, "models.*.epochs": 2, "models.*.image_size": 112}
 
 
 def get_config() -> ConfigDict:

@@ -19,23 +19,17 @@ enable_x64 = vars(jax if hasattr(jax, "enable_x64") else jax.experimental)["enab
 _portable = os.environ.get("MAMMOJAX_PORTABLE", "").lower() not in ("", "0", "false", "no", "off")
 
 
-def by_platform[T](
-    *args: Any,
-    default: Callable[..., T],
-    cpu: Callable[..., T] | None = None,
-    cuda: Callable[..., T] | None = None,
-) -> T:
-    """`cpu(*args)` or `cuda(*args)` on those platforms, if given, and else `default(*args)`.
+def by_platform[T](*args: Any, default: Callable[..., T], cpu: Callable[..., T] | None = None) -> T:
+    """`cpu(*args)` on a CPU, if it is given, and else `default(*args)`.
 
-    Every branch is traced, so all must be pure, and give the same shapes and dtypes.
+    Both branches are traced, so both must be pure, and give the same shapes and dtypes.
 
     >>> int(by_platform(2, default=lambda x: x + x, cpu=lambda x: x << 1))
     4
     """
-    tuned = {name: branch for name, branch in (("cpu", cpu), ("cuda", cuda)) if branch}
-    if _portable or not tuned:
+    if _portable or cpu is None:
         return default(*args)
-    return jax.lax.platform_dependent(*args, default=default, **tuned)
+    return jax.lax.platform_dependent(*args, default=default, cpu=cpu)
 
 
 def expects_cpu() -> bool:

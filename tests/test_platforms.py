@@ -11,6 +11,7 @@ import pytest
 from processes import finish, start
 
 from mammojax import platforms
+from mammojax.estimators.lesions.recipes import recipe_for
 from mammojax.imaging.clustering import BINS, Histogram, fuzzy_centres
 from mammojax.layers import KANConv, KANLayer, RBFLayer
 from mammojax.models.gradcam import _grad_cam
@@ -118,6 +119,14 @@ def test_layers_lower_in_full_float32_and_without_loops(layer):
         assert "stablehlo.while" not in program and not rounded_products(program)
 
 
+@pytest.mark.parametrize("modality", ["mammogram", "ultrasound"])
+def test_the_lesion_heads_lower_without_loops(modality):
+    heads, codes = recipe_for(modality).network(2, 3), jax.ShapeDtypeStruct((4, 6, 5, 17), "int8")
+    variables = jax.eval_shape(lambda x: heads.init(jax.random.key(0), x, None, False), codes)
+    gradients = jax.grad(lambda own, x: heads.apply(own, x, None, True).classes.sum())
+    assert not any("stablehlo.while" in p for p in for_accelerators(gradients, variables, codes))
+
+
 def test_the_other_compiled_work_lowers():
     search = functools.partial(_minimise.__wrapped__, lambda w, x: jnp.sum((x @ w - 1) ** 2))
     programs = for_accelerators(search, floats(3), (floats(9, 3),), 10, 1e-4)
@@ -143,11 +152,11 @@ def test_the_environment_switches_it_off_too():
     assert finish(start(program=("-c", code), MAMMOJAX_PORTABLE=1))[0].endswith("[]\n")
 
 
-def test_each_platform_gets_its_own_branch():
-    choose = functools.partial(by_platform, default=jnp.tanh, cpu=jnp.sin, cuda=jnp.exp)
+def test_only_the_cpu_gets_its_branch():
+    choose = functools.partial(by_platform, default=jnp.tanh, cpu=jnp.sin)
     assert choose(0.5) == jax.jit(choose)(0.5) == jnp.sin(0.5)
-    cuda, tpu = (set(re.findall("tanh|sine|exponential", p)) for p in for_accelerators(choose, 0.5))
-    assert (cuda, tpu) == ({"exponential"}, {"tanh"})
+    cuda, tpu = (set(re.findall("tanh|sine", p)) for p in for_accelerators(choose, 0.5))
+    assert cuda == tpu == {"tanh"}
 
 
 def test_the_portable_code_gives_the_tuned_codes_values_and_gradients():
