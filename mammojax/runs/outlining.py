@@ -43,6 +43,21 @@ class Reference(NamedTuple):
         return json.dumps(records, separators=(",", ":")).encode()
 
 
+def training_lesions(dataset: Dataset) -> np.ndarray:
+    """Each sample's `Lesions`, or None where they are not known.
+
+    A task may put normal images in a class with marked lesions. They then get an empty annotation,
+    since their label no longer tells that they have none.
+    """
+    lesions, spans = Reference.of(dataset)
+    marked = {label for label, own in zip(dataset.labels, lesions, strict=True) if own}
+    for row, label in enumerate(dataset.labels):
+        if lesions[row] is None and label in marked and spans[row] == {"normal"}:
+            info = dataset.inputs.infos[row]
+            lesions[row] = Lesions(Annotation(), info.height, info.width)
+    return lesions
+
+
 def _record(outline: Outline, lesions: Lesions | None, kinds: frozenset | None) -> dict[str, Any]:
     """`marks` has each one's score, whether it was `found`, and the lesions that it lies in."""
     annotation, dice = "normal" if kinds == {"normal"} else "none", None

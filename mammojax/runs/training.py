@@ -29,7 +29,7 @@ from mammojax.report.svg import as_svg
 from mammojax.runs import stacked_folds
 from mammojax.runs.experiment import Arm
 from mammojax.runs.fitting import Fitter
-from mammojax.runs.outlining import Reference
+from mammojax.runs.outlining import Reference, training_lesions
 from mammojax.runs.starting import Start
 from mammojax.runs.workdir import FoldResult, Workdir
 from mammojax.selection.splits import Split
@@ -59,7 +59,7 @@ class Training:
         self.fitter = Fitter(
             np.unique(dataset.labels, return_inverse=True)[1],
             dataset.groups,
-            dataset.lesions(),
+            training_lesions(dataset),
             dataset.classes.index(str(dataset.positive)),
             self.settings["sensitivity"],
             self.settings["seed"],
